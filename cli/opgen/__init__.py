@@ -1,0 +1,1 @@
+"""One YAML spec for each PaddlePaddle operator: generate it, check it, load it."""

@@ -1,0 +1,3 @@
+from opgen.commands import main
+
+main(prog_name="opgen")

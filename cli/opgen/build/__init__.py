@@ -1,0 +1,1 @@
+"""Compiling generated code in the cache, and loading it."""

@@ -1,0 +1,1 @@
+"""Rules over specs, generated files and Paddle trees."""

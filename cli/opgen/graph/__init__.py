@@ -1,0 +1,1 @@
+"""Formulas as typed graphs: primitives, shapes, dtypes and derivatives."""

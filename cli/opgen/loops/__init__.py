@@ -1,0 +1,1 @@
+"""Graphs as fused loop nests, the same for every backend."""

@@ -1,0 +1,1 @@
+"""Legacy operators, Python composite rules and Paddle trees as specs."""

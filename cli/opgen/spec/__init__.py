@@ -1,0 +1,1 @@
+"""YAML specs as frozen records that keep their source positions."""

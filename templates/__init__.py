@@ -1,0 +1,1 @@
+"""Jinja templates and the runtime headers that generated kernels share."""
