@@ -46,12 +46,19 @@ class SpecError(OpgenError):
         super().__init__("\n".join(map(str, self.diagnostics)))
 
 
-def suggest(word: str, known: Iterable[str], what: str = "names") -> str:
-    """The help line for an unknown word: the nearest known one, or else the list."""
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` most resembles, whatever its letter case, if any is close."""
     from difflib import get_close_matches
 
+    choices = {choice.lower(): choice for choice in known}
+    close = get_close_matches(word[:200].lower(), choices, n=1)
+    return choices[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str], what: str = "names") -> str:
+    """The help line for an unknown word: the nearest known one, or else the list."""
     choices = sorted(known)
-    if close := get_close_matches(word, choices, n=1):
-        return f"did you mean `{close[0]}`?"
+    if close := nearest(word, choices):
+        return f"did you mean `{close}`?"
     shown = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
     return f"known {what}: {shown or 'none'}"

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from opgen.diagnostics import nearest
+
 
 class DType(NamedTuple):
     name: str
@@ -42,3 +44,24 @@ DTYPES = {
 # What a formula can compute with.
 COMPUTE_DTYPES = tuple(name for name, dtype in DTYPES.items() if dtype.kind in ("bool", "int", "float"))
 FLOAT_DTYPES = tuple(name for name, dtype in DTYPES.items() if dtype.kind == "float")
+
+_NICKNAMES = {
+    "bf16": "bfloat16",
+    "double": "float64",
+    "float": "float32",
+    "fp16": "float16",
+    "fp32": "float32",
+    "fp64": "float64",
+    "half": "float16",
+    "int": "int32",
+    "long": "int64",
+}
+
+
+def canonical_dtype(word: str) -> str | None:
+    return word.lower() if word.lower() in DTYPES else None
+
+
+def guess_dtype(word: str) -> str | None:
+    """What an unknown word was probably meant to be."""
+    return _NICKNAMES.get(word.lower()) or nearest(word.rpartition("::")[2], DTYPES)

@@ -85,6 +85,16 @@ class Backend:
 
 
 @dataclass(frozen=True, slots=True)
+class KernelFunc:
+    """One alternative of `kernel.func`. Without tags, every tensor is dense."""
+
+    name: str
+    span: Span
+    inputs: tuple[str, ...] = ()  # a tag for each tensor: `dense`, `selected_rows`, `sparse_coo`, ...
+    outputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Kernel:
     func: str  # the registry name: the op's own without a trailing `_`, unless the spec gives one
     span: Span
@@ -92,6 +102,7 @@ class Kernel:
     data_type: str | None = None  # `x`, `dtype > x`, `DataType::FLOAT32`, `complex(x)`
     backend: str | None = None  # `x`, `place > x`
     backends: tuple[Backend, ...] = ()  # empty where no dtypes are given
+    funcs: tuple[KernelFunc, ...] = ()  # as `func` lists them; empty where the spec gives none
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +171,9 @@ class SpecSet:
     ops: tuple[Op, ...]
     diagnostics: tuple[Diagnostic, ...]
     backward_of: Callable[[Op], Op | None] = field(compare=False, repr=False)  # None for `auto`
+    files: tuple[Path, ...] = ()  # every file that was read as specs
+    rejected: frozenset[str] = frozenset()  # the names of entries that were left out
+    incomplete: bool = False  # whether any entry or whole file was left out
 
 
 def camel_case(name: str) -> str:
