@@ -119,6 +119,7 @@ class _EntryReader:
         )
         kernel = self.kernel(kernel_fields, kernel_span) if has_body or "kernel" in fields else None
         infer_meta = self.infer_meta(meta_fields) if has_body or "infer_meta" in fields else None
+        self.check_variants(stated, kernel, has_body)
         forward = self.parsed(fields.get("forward"), lambda text: parse_forward(text, reader.errors))
         if "forward" in fields and not entry.is_backward:
             message = "only a `backward_op` has a `forward` line"
@@ -151,6 +152,19 @@ class _EntryReader:
             paddle_keys=paddle_data(self.node, ENTRY_KEYS),
         )
         return op if self.usable else None
+
+    def check_variants(self, stated: Stated, kernel: Kernel | None, has_body: bool) -> None:
+        funcs = [func.name for func in kernel.funcs] if kernel else []
+        for variant, _ in (pair for backend in stated.backends.values() for pair in backend.variants):
+            if has_body:
+                message = "opgen derives the registration of an op with `compute` or a `source`"
+                hint = "keep only `dtypes`, `source` and `any_backend` here"
+                self.reader.error("unknown-key", variant.span, message, hint)
+                self.usable = False
+            elif variant.func and not self.reader.among(
+                [Text(variant.func, variant.span)], funcs, "func", "kernels"
+            ):
+                self.usable = False
 
     def key_span(self, key: str) -> Span:
         return next((self.reader.file.span(k) for k, _ in self.node.value if k.value == key), self.entry.span)
@@ -280,7 +294,7 @@ class _EntryReader:
                 self.reader.error("signature-syntax", text.span, "expected a call", hint)
                 return []
             items = split_commas(text, *call.span(2))
-            return [Text(item.partition("=")[0].strip(), text.at(offset)) for offset, item in items]
+            return [Text(" ".join(item.partition("=")[0].split()[-1:]), text.at(at)) for at, item in items]
 
         words = self.parsed(self.fields.get("composite"), arguments) or []
         names = [word for word in words if not _LITERAL.fullmatch(word.value)]

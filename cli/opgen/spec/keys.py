@@ -13,10 +13,23 @@ class Key(NamedTuple):
     keys: "dict[str, Key] | None" = None
 
 
+# These spell out the registration of a kernel whose C++ lives elsewhere, as `opgen import` writes them.
+VARIANT_KEYS = {
+    "func": Key("text", "Which alternative of `kernel.func` this registers. Default: the first."),
+    "function": Key("text", "The C++ function, such as `phi::DropoutRawKernel`."),
+    "register_as": Key("text", "The backend that the macro names: `GPUDNN`, `KPS`, `OneDNN`, `ALL_BACKEND`."),
+    "layout": Key("text", "The layout that the macro names. Default: `ALL_LAYOUT`."),
+    "when": Key("text", "The condition of an `#if` around the registration."),
+    "body": Key("text", "The C++ statements between the registration's braces."),
+    "all_dtypes": Key("flag", "The function is not a template on the dtype, and serves them all."),
+}
+
 BACKEND_KEYS = {
     "dtypes": Key("dtypes", "This backend's dtypes, in place of `kernel.dtypes`. `[]` drops the backend."),
     "source": Key("text", "A C++ file beside the spec with this backend's kernel."),
     "any_backend": Key("words", "Inputs that the kernel takes from any device, with no copy."),
+    "unfinished": Key("texts", "What `opgen migrate` left to do for this backend."),
+    **VARIANT_KEYS,
 }
 
 KERNEL_KEYS = {

@@ -17,7 +17,17 @@ from opgen.spec.reader import Reader
 from opgen.spec.yamlfile import YamlFile, is_null
 
 # Paddle keeps these beside its specs, in other formats.
-NOT_SPECS = ("op_compat", "op_version", "ops_exclude", "backward_exclude", "*ops*_extra", "tensor_operants")
+NOT_SPECS = (
+    "op_compat",
+    "op_version",
+    "ops_exclude",
+    "backward_exclude",
+    "*ops*_extra",
+    "tensor_operants",
+    "python_api_info",
+    "pd_op",
+    "*.parsed",
+)
 
 
 def spec_files(paths: Sequence[Path]) -> list[Path]:

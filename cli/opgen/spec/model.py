@@ -74,6 +74,20 @@ class Source:
 
 
 @dataclass(frozen=True, slots=True)
+class Variant:
+    """One registration of a hand-written kernel, spelt out. None means as generated code would have it."""
+
+    dtypes: tuple[str, ...] | None  # None for a kernel that is not a template on the dtype
+    span: Span
+    func: str | None = None  # which alternative of `kernel.func`
+    function: str | None = None  # `phi::DropoutRawKernel`
+    register_as: str | None = None  # `GPUDNN`, `KPS`, `OneDNN`, `ALL_BACKEND`
+    layout: str | None = None
+    when: str | None = None  # the condition of an `#if`
+    body: str = ""  # C++, verbatim
+
+
+@dataclass(frozen=True, slots=True)
 class Backend:
     """One backend of a kernel, with all that it inherits filled in."""
 
@@ -82,6 +96,8 @@ class Backend:
     span: Span
     source: Source | None = None
     any_backend: tuple[str, ...] = ()
+    unfinished: tuple[Text, ...] = ()  # what `migrate` could not convert for this backend alone
+    variants: tuple[Variant, ...] = ()  # only on `declared` ops; `dtypes` is then their union
 
 
 @dataclass(frozen=True, slots=True)
