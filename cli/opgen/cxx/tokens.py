@@ -152,8 +152,11 @@ def closing(tokens: Sequence[Token], opening: int) -> int:
     raise CxxError(tokens[opening].span, f"this `{left}` is never closed")
 
 
-def closing_angle(tokens: Sequence[Token], opening: int) -> int | None:
-    """The index of the `>` that closes the `<` at `opening`, or None where it reads as less-than."""
+def closing_angle(tokens: Sequence[Token], opening: int, *, in_type: bool = False) -> int | None:
+    """The index of the `>` that closes the `<` at `opening`, or None where it reads as less-than.
+
+    `in_type` says that no comparison can stand here, so that the brackets may hold any expression.
+    """
     angles = brackets = 0
     for index in range(opening, min(len(tokens), opening + 1000)):
         text = tokens[index].text
@@ -161,7 +164,7 @@ def closing_angle(tokens: Sequence[Token], opening: int) -> int | None:
             brackets += 1
         elif text in CLOSERS:
             brackets -= 1
-        if brackets < 0 or text == ";" or (not brackets and text in ("?", "||")):
+        if brackets < 0 or text == ";" or (not brackets and not in_type and text in ("?", "||", "&&")):
             break
         if not brackets:
             angles += (text == "<") - (text == ">")

@@ -1,0 +1,1 @@
+"""Legacy C++ operators to specs and phi sources."""

@@ -1,0 +1,1 @@
+"""Python composite rules to formulas."""
