@@ -10,7 +10,7 @@ from opgen.cxx.tokens import CxxError, tokenize_text
 # Each build has its own switches, every other `PADDLE_WITH_*` feature, and recent versions of its libraries.
 BUILDS = {
     "cpu": "",
-    "cuda": "PADDLE_WITH_(CUDA|CUTLASS|NCCL|CUDNN.*|FLASHATTN.*|TENSORRT)|__NVCC__|__CUDACC__|(CUDA|CUDNN|NCCL)_.*",
+    "cuda": "PADDLE_WITH_(CUDA|CUTLASS|NCCL|CUDNN.*|FLASHATTN.*)|__NVCC__|__CUDACC__|(CUDA|CUDNN|NCCL)_.*",
     "rocm": "PADDLE_WITH_(HIP|RCCL|FLASHATTN.*)|__HIPCC__|HIP_VERSION.*",
     "xpu": "PADDLE_WITH_XPU(?!_KP).*",
     "xpu_kp": "PADDLE_WITH_XPU.*|__xpu__",

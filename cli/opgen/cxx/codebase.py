@@ -70,7 +70,7 @@ class Codebase:
                 ]
                 if matches:
                     self._includes[name].append(
-                        max(matches, key=lambda m: len(os.path.commonprefix([m, name])))
+                        max(matches, key=lambda m: len(set(Path(m).parents) & set(Path(name).parents)))
                     )
         return self._includes[name]
 

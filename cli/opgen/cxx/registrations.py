@@ -13,7 +13,7 @@ from opgen.cxx.tokens import CxxError, SourceText, Token, closing, render, spell
 from opgen.diagnostics import Span
 from opgen.spec.dtypes import DTYPES
 
-MAX_BRANCHINGS = 256  # for one registration
+MAX_TOKENS_READ = 400_000  # in one file, over all its `#if` branches and macro calls
 ALL_BACKENDS = "ALL_BACKEND"
 
 
@@ -133,6 +133,18 @@ def _applies(conditions: tuple[str, ...], choices: Choices) -> bool:
     return True
 
 
+class _Budget:
+    def __init__(self) -> None:
+        self.left = MAX_TOKENS_READ
+
+    def spend(self, tokens: int, use: Token) -> None:
+        self.left -= tokens
+        if self.left < 0:
+            raise CxxError(
+                use.span, f"its macros and `#if` branches come to more than {MAX_TOKENS_READ:,} tokens"
+            )
+
+
 class _Macros:
     """A file's macros. One name may have a definition in each branch, and another further down."""
 
@@ -156,7 +168,9 @@ class _Macros:
                 return macro
         return self.included.get(name)
 
-    def needed(self, tokens: Sequence[Token], offset: int, choices: Choices) -> dict[str, Macro]:
+    def needed(
+        self, tokens: Sequence[Token], offset: int, choices: Choices, budget: _Budget
+    ) -> dict[str, Macro]:
         table: dict[str, Macro] = {}
         seen = set(FORMS)
         waiting = [token.text for token in tokens]
@@ -166,16 +180,18 @@ class _Macros:
                 seen.add(name)
                 if macro := self.lookup(name, offset, choices):
                     table[name] = macro
+                    budget.spend(len(macro.body), macro.directive)
                     waiting += [token.text for token in macro.body]
         return table
 
 
-def _statement(placed: Sequence[Placed], start: int, choices: Choices) -> list[Token]:
+def _statement(placed: Sequence[Placed], start: int, choices: Choices, budget: _Budget) -> list[Token]:
     """A call and the braced body after it, as one set of `#if` choices leaves them."""
     tokens: list[Token] = []
     depth = 0
     for index in range(start, len(placed)):
         token, conditions = placed[index]
+        budget.spend(1 + len(conditions), token)
         text = token.text
         ended = not depth and len(tokens) > 1
         if ended and text != "{" and not conditions:
@@ -194,21 +210,26 @@ def _statement(placed: Sequence[Placed], start: int, choices: Choices) -> list[T
 
 
 def _each_branch(
-    placed: Sequence[Placed], start: int, macros: _Macros
+    placed: Sequence[Placed], start: int, macros: _Macros, budget: _Budget
 ) -> Iterator[tuple[list[Token], Choices]]:
     use, conditions = placed[start]
     first = dict(map(_condition, conditions))
     waiting = [] if first.get("0") or first.get("1") is False else [first]
-    for _ in range(MAX_BRANCHINGS):
-        if not waiting:
-            return
+    while waiting:
         choices = waiting.pop()
         try:
-            tokens = _statement(placed, start, choices)
-            yield Preprocessor(macros.needed(tokens, use.offset, choices)).expand(tokens), choices
+            tokens = _statement(placed, start, choices, budget)
+            table = macros.needed(tokens, use.offset, choices, budget)
         except _Undecided as undecided:
             waiting += [{**choices, undecided.args[0]: holds} for holds in (False, True)]
-    raise CxxError(use.span, f"it depends on more than {MAX_BRANCHINGS} `#if` branches")
+            continue
+        try:
+            tokens = Preprocessor(table).expand(tokens)
+        except CxxError:
+            budget.spend(MAX_TOKENS_READ // 2, use)  # it may have come to the preprocessor's own limit
+            raise
+        budget.spend(len(tokens), use)
+        yield tokens, choices
 
 
 def _registrations(tokens: list[Token], choices: Choices, span: Span) -> Iterator[Registration]:
@@ -250,11 +271,12 @@ def expand_calls(file: Outline, included: Callable[[], Mapping[str, Macro]] = di
     before = [directive for directive in file.directives if directive.offset < first]
     placed = [Placed(*pair) for pair in with_conditions([*before, *tokenize(file.source, first)])]
     index_of = {item.token.offset: index for index, item in enumerate(placed)}
+    budget = _Budget()
     for use, namespace in calls:
         if use.offset not in index_of:
             continue
         try:
-            for tokens, choices in _each_branch(placed, index_of[use.offset], macros):
+            for tokens, choices in _each_branch(placed, index_of[use.offset], macros, budget):
                 found.registrations.extend(_registrations(tokens, choices, use.span))
                 if use.text not in FORMS:
                     for function in outline(
@@ -263,8 +285,8 @@ def expand_calls(file: Outline, included: Callable[[], Mapping[str, Macro]] = di
                         function.macro_use = use.span
                         found.functions.append(function)
         except CxxError as error:
-            if use.text in FORMS or "REGISTER" in use.text:
+            if use.text in FORMS or "REGISTER" in use.text or budget.left < 0:
                 found.unread.append((use.span, error.reason))
-            if "macros expand" in error.reason:  # each further call would cost as much again
-                raise
+            if budget.left < 0:
+                break
     return found

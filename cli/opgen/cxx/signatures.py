@@ -30,6 +30,12 @@ class Parameter(NamedTuple):
     type: str
     span: Span
     has_default: bool = False
+    spelling: str = ""  # the type as C++ has it
+
+    @property
+    def is_output(self) -> bool:
+        """A pointer, or a list of pointers, to what is not const."""
+        return "*" in self.spelling and not re.search(r"const [\w:]+\*", self.spelling)
 
     @property
     def required_type(self) -> str:
@@ -69,14 +75,22 @@ class Function:
     def is_definition(self) -> bool:
         return not self.source.text[self.end : self.end + 80].lstrip().startswith(";")
 
+    @property
+    def body(self) -> str:
+        """The text up to the first `}` that starts a line, which ends a function in formatted code."""
+        text = self.source.text
+        return text[self.end : max(text.find("\n}", self.end), 0)] if self.is_definition else ""
+
     @cached_property
     def parameters(self) -> tuple[Parameter, ...] | None:
-        """None where they cannot be read: never closed, or with an `#if` among them."""
+        """None where they cannot be read: never closed, or with an `#if` or a macro among them."""
         if self.end == self.bracket:
             return None
         tokens = tokenize(self.source, self.bracket + 1, self.end - 1)
         groups = split_arguments(tokens)
         if not all(groups) or any(token.is_directive for token in tokens):
+            return None
+        if any(len(group) == 1 and len(group[0].text) > 2 and group[0].text.isupper() for group in groups):
             return None
         return tuple(map(self._parameter, groups))
 
@@ -91,7 +105,8 @@ class Function:
             and [word.text for word in words[:-1]] != ["const"]
         )
         name = words.pop().text if named else ""
-        return Parameter(name, plain_type(spell(words)), self.macro_use or tokens[0].span, "=" in texts)
+        spelling = spell(words)
+        return Parameter(name, plain_type(spelling), self.macro_use or tokens[0].span, "=" in texts, spelling)
 
 
 @lru_cache(maxsize=4096)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from yaml.nodes import MappingNode, Node, SequenceNode
 
@@ -18,6 +19,7 @@ _OTHER_NAMES = {"cuda": "gpu", "rocm": "gpu", "hip": "gpu", "host": "cpu", "kunl
 _VARIANT_VALUES = {
     "func": re.compile(NAME),
     "function": re.compile(rf"(?:::)?(?:{NAME}::)*{NAME}(?:<[\w:, ]*>)?", re.A),
+    "parameters": re.compile(r"[\w\s:<>,&*]*", re.A),
     "register_as": re.compile(NAME),
     "layout": re.compile(NAME),
     "when": re.compile(r"[\w ()!&|<>=,+-]+", re.A),
@@ -54,11 +56,12 @@ def misspelt_backend(name: str) -> str | None:
 def read_backends(reader: Reader, kernel: Fields, inputs: list[str] | None, span: Span) -> Stated:
     """`inputs` is None where the signature could not be read."""
     node = kernel.get("backends")
-    named: list[tuple[Text, Node | None]]
-    if isinstance(node, MappingNode):
-        named = [(reader.file.text(key), value) for key, value in reader.items(node).values()]
-    else:
-        named = [(word, None) for word in reader.words(node)]
+    named: list[tuple[Text, Node | None]] = []
+    for item in node.value if isinstance(node, SequenceNode) else [node]:
+        if isinstance(item, MappingNode):
+            named += [(reader.file.text(key), value) for key, value in reader.items(item).values()]
+        else:
+            named += [(word, None) for word in reader.words(item)]
     backends: dict[str, Stated] = {}
     for word, value in named:
         if not reader.is_name(word):
@@ -81,7 +84,7 @@ def _read_backend(reader: Reader, name: Text, node: Node | None, inputs: list[st
     if node is None or is_null(node):
         return Stated(name.span)
     several = isinstance(node, SequenceNode)
-    nodes = node.value if several else [node]
+    nodes: list[Any] = node.value if several else [node]
     if not nodes or not all(isinstance(item, MappingNode) for item in nodes):
         hint = f"write `{name.value}: {{dtypes: [float32]}}`, or leave the value out"
         reader.error("wrong-shape", reader.file.span(node), "a backend's settings must be a mapping", hint)

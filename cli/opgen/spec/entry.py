@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from yaml.nodes import MappingNode, Node
+from yaml.nodes import MappingNode, Node, ScalarNode
 
 from opgen.diagnostics import Span, SpecError
 from opgen.spec.backends import Stated, read_backends
@@ -87,9 +87,9 @@ class _EntryReader:
         self.usable &= parsed is not None
         return parsed or ()
 
-    def parsed(self, node: Node | None, parse: Callable[[Text], _T]) -> _T | None:
+    def parsed(self, node: ScalarNode | None, parse: Callable[[Text], _T]) -> _T | None:
         try:
-            return parse(self.reader.texts(node)[0]) if node else None
+            return parse(self.reader.file.text(node)) if node else None
         except SpecError as error:
             self.reader.errors += error.diagnostics
             return None
@@ -149,7 +149,9 @@ class _EntryReader:
             no_need_buffer=self.names(fields, "no_need_buffer", self.input_names, "inputs"),
             legacy_name=fields["legacy_name"].value if "legacy_name" in fields else None,
             unfinished=tuple(reader.texts(fields.get("unfinished"))),
-            paddle_keys=paddle_data(self.node, ENTRY_KEYS),
+            paddle_keys=paddle_data(
+                self.node, ENTRY_KEYS, [e.span for e in reader.errors if e.code == "unknown-name"]
+            ),
         )
         return op if self.usable else None
 
@@ -167,7 +169,10 @@ class _EntryReader:
                 self.usable = False
 
     def key_span(self, key: str) -> Span:
-        return next((self.reader.file.span(k) for k, _ in self.node.value if k.value == key), self.entry.span)
+        for name, _ in self.node.value:
+            if name.value == key:
+                return self.reader.file.span(name)
+        return self.entry.span
 
     def check_signature(self) -> None:
         error = self.reader.error

@@ -17,6 +17,7 @@ class Key(NamedTuple):
 VARIANT_KEYS = {
     "func": Key("text", "Which alternative of `kernel.func` this registers. Default: the first."),
     "function": Key("text", "The C++ function, such as `phi::DropoutRawKernel`."),
+    "parameters": Key("text", "Its C++ parameters after the context, where the entry implies other types."),
     "register_as": Key("text", "The backend that the macro names: `GPUDNN`, `KPS`, `OneDNN`, `ALL_BACKEND`."),
     "layout": Key("text", "The layout that the macro names. Default: `ALL_LAYOUT`."),
     "when": Key("text", "The condition of an `#if` around the registration."),

@@ -2,7 +2,8 @@
 
 import gc
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -17,7 +18,7 @@ from opgen.spec.reader import Reader
 from opgen.spec.yamlfile import YamlFile, is_null
 
 # Paddle keeps these beside its specs, in other formats.
-NOT_SPECS = (
+_NOT_SPECS = (
     "op_compat",
     "op_version",
     "ops_exclude",
@@ -28,6 +29,22 @@ NOT_SPECS = (
     "pd_op",
     "*.parsed",
 )
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """Reading allocates many objects that all stay alive, so collecting meanwhile only costs time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def is_spec_name(stem: str) -> bool:
+    return not any(fnmatch(stem, pattern) for pattern in _NOT_SPECS)
 
 
 def spec_files(paths: Sequence[Path]) -> list[Path]:
@@ -46,7 +63,7 @@ def spec_files(paths: Sequence[Path]) -> list[Path]:
             ]
             files += filter(Path.is_file, (Path(folder, name) for name in specs))
         for file in files:
-            if not any(fnmatch(file.stem, pattern) for pattern in NOT_SPECS):
+            if is_spec_name(file.stem):
                 found.setdefault(file.resolve(), file)
     return list(found.values())
 
@@ -62,9 +79,7 @@ def load_files(files: Iterable[tuple[Path, bytes | None]]) -> SpecSet:
     errors: list[Diagnostic] = []
     paths = []
     unread = False
-    collecting = gc.isenabled()
-    gc.disable()  # all that is allocated here stays alive, so collecting only costs time
-    try:
+    with no_collection():
         for path, data in files:
             paths.append(path)
             try:
@@ -74,9 +89,6 @@ def load_files(files: Iterable[tuple[Path, bytes | None]]) -> SpecSet:
                 unread = True
         linker = Linker(entries)
         linker.link()
-    finally:
-        if collecting:
-            gc.enable()
     order = {str(path): index for index, path in enumerate(paths)}
     found = sorted(dict.fromkeys(errors + linker.errors), key=lambda d: (order[d.span.file], d.span))
     return SpecSet(
@@ -95,9 +107,9 @@ def _read_file(file: YamlFile, errors: list[Diagnostic]) -> list[Entry]:
     if not isinstance(file.root, SequenceNode):
         hint = "start each entry with `- op: NAME`, and indent its other keys by two spaces"
         raise SpecError([Diagnostic("wrong-shape", file.span(file.root), "a spec file must be a list", hint)])
-    entries = []
+    entries, before = [], len(errors)
     for node in file.root.value:
-        reader = Reader(file)
+        reader = Reader(file, len(errors) - before)
         entry = read_entry(reader, node)
         entries.append(entry)
         errors += [replace(error, op=entry.name or None) for error in reader.errors]

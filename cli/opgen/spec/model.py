@@ -81,6 +81,7 @@ class Variant:
     span: Span
     func: str | None = None  # which alternative of `kernel.func`
     function: str | None = None  # `phi::DropoutRawKernel`
+    parameters: str | None = None  # C++, where the function's types are not those that the entry implies
     register_as: str | None = None  # `GPUDNN`, `KPS`, `OneDNN`, `ALL_BACKEND`
     layout: str | None = None
     when: str | None = None  # the condition of an `#if`
@@ -172,6 +173,20 @@ class Op:
     @property
     def backends(self) -> tuple[Backend, ...]:
         return self.kernel.backends if self.kernel else ()
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """Each C++ file that the entry names, once."""
+        named = [backend.source for backend in self.backends]
+        named.append(self.infer_meta.source if self.infer_meta else None)
+        return tuple({source.path: source for source in named if source}.values())
+
+    @property
+    def kernel_funcs(self) -> tuple[KernelFunc, ...]:
+        """Each kernel that the op may dispatch to."""
+        if self.kernel is None:
+            return ()
+        return self.kernel.funcs or (KernelFunc(self.kernel.func, self.kernel.span),)
 
     @property
     def kind(self) -> Literal["compute", "source", "declared"]:

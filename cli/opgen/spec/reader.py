@@ -6,13 +6,17 @@ from typing import Any
 
 from yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from opgen.diagnostics import Diagnostic, Span, nearest, suggest
+from opgen.diagnostics import Diagnostic, Span, SpecError, nearest, suggest
 from opgen.spec.dtypes import DTYPES, canonical_dtype, guess_dtype
 from opgen.spec.keys import Key
 from opgen.spec.model import Source, Text
 from opgen.spec.signature import NAME
 from opgen.spec.yamlfile import YamlFile, is_null, merged_items, plain_data
 
+MAX_VALUE = 20_000  # characters
+MAX_ERRORS = 2_000  # in one file
+
+_LONG = ("doc", "compute", "unfinished")
 _WORD = re.compile(r"[^,\s](?:[^,]*[^,\s])?")
 _NAME = re.compile(NAME)
 _QUALIFIED = re.compile(rf"(?:{NAME}::)*{NAME}")
@@ -31,12 +35,16 @@ Fields = dict[str, Any]  # key -> node, of the type that the key's shape allows
 
 
 class Reader:
-    def __init__(self, file: YamlFile) -> None:
+    def __init__(self, file: YamlFile, earlier: int = 0) -> None:
         self.file = file
+        self.earlier = earlier  # the mistakes in the entries before
         self.errors: list[Diagnostic] = []
 
     def error(self, code: str, span: Span, message: str, hint: str, *related: tuple[Span, str]) -> None:
         self.errors.append(Diagnostic(code, span, message, hint, related=related))
+        if self.earlier + len(self.errors) > MAX_ERRORS:
+            message = f"more than {MAX_ERRORS:,} mistakes; the rest of the file was not read"
+            raise SpecError([*self.errors, Diagnostic("yaml-limit", span, message, "is this a spec file?")])
 
     def items(self, node: MappingNode) -> dict[str, tuple[ScalarNode, Node]]:
         """A mapping's pairs by key. Of a repeated key the last counts, as in Paddle."""
@@ -55,7 +63,9 @@ class Reader:
     def fields(self, node: MappingNode | None, keys: dict[str, Key]) -> Fields:
         """The known keys that have a value. A misspelt key stands in for the one it resembles."""
         fields: Fields = {}
-        items = self.items(node) if node else {}
+        if node is None:
+            return fields
+        items = self.items(node)
         for name, (key, value) in items.items():
             if name not in keys:
                 self.error(
@@ -68,6 +78,9 @@ class Reader:
                 continue
             shape = keys[name].shape
             types, expected = _NODE_TYPES[shape]
+            if isinstance(value, ScalarNode) and len(value.value) > MAX_VALUE and name not in _LONG:
+                message = f"`{name}` is longer than {MAX_VALUE:,} characters"
+                raise SpecError([Diagnostic("yaml-limit", self.file.span(value), message, "shorten it")])
             if isinstance(value, types) and (shape != "flag" or value.value.lower() in ("true", "false")):
                 fields[name] = value
             else:
@@ -148,12 +161,19 @@ class Reader:
         return None
 
 
-def paddle_data(node: MappingNode, keys: dict[str, Key]) -> dict[str, Any]:
-    """The mapping as Paddle's generators would take it."""
+def paddle_data(node: MappingNode, keys: dict[str, Key], unsound: Collection[Span] = ()) -> dict[str, Any]:
+    """The mapping as Paddle's generators would take it, less the values that hold an `unsound` place."""
     data = {}
     for key, value in merged_items(node):
         known = keys.get(key.value) if isinstance(key, ScalarNode) else None
         if known and not known.added:
-            nested = known.keys and isinstance(value, MappingNode) and paddle_data(value, known.keys)
-            data[key.value] = nested if isinstance(nested, dict) else plain_data(value)
+            if known.keys and isinstance(value, MappingNode):
+                data[key.value] = paddle_data(value, known.keys, unsound)
+            elif not (unsound and any(_holds(value, span) for span in unsound)):
+                data[key.value] = plain_data(value)
     return data
+
+
+def _holds(node: Node, span: Span) -> bool:
+    start, end = node.start_mark, node.end_mark
+    return bool((start.line, start.column) <= (span.line - 1, span.column - 1) < (end.line, end.column))

@@ -1,6 +1,7 @@
 """The small grammars inside an entry: `args`, `output`, `forward`, `kernel.func` and pairs."""
 
 import re
+from collections.abc import Collection
 
 from opgen.diagnostics import Diagnostic, Span, SpecError, nearest, suggest
 from opgen.spec.model import Arg, Forward, KernelFunc, Output, Text
@@ -27,7 +28,8 @@ _OTHER_SPELLINGS = {
 }
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]{0,127}"
-_MARKS = re.compile(r'"(?:[^"\\]|\\.)*"|[,(){}\[\]"]', re.S)
+# The first two alternatives pass over brackets that hold no comma in one step, for speed.
+_MARKS = re.compile(r'\(\w*\)|\[\]|"(?:[^"\\]|\\.)*"|[,(){}\[\]"]', re.S)
 _ARG = re.compile(
     rf"([\w:]+(?:\s*\(\s*\w+\s*\)\s*|\s*\[\s*\]\s*|\s+))({NAME})(?:\s*=\s*(\S.*))?", re.S | re.A
 )
@@ -63,7 +65,7 @@ def split_commas(text: Text, start: int, end: int) -> list[tuple[int, str]]:
             opened.append(mark.start())
         elif sign == '"':
             raise SpecError([_error(text.at(mark.start()), "this string never ends", 'add the closing `"`')])
-        elif sign[0] != '"' and (not opened or _CLOSERS[value[opened.pop()]] != sign):
+        elif len(sign) == 1 and (not opened or _CLOSERS[value[opened.pop()]] != sign):
             raise SpecError([_error(text.at(mark.start()), f"unmatched `{sign}`", "balance the brackets")])
     if opened:
         sign = value[opened[-1]]
@@ -76,7 +78,7 @@ def split_commas(text: Text, start: int, end: int) -> list[tuple[int, str]]:
     return items
 
 
-def _known_type(spelling: str, span: Span, known: frozenset[str], errors: list[Diagnostic]) -> str:
+def _known_type(spelling: str, span: Span, known: Collection[str], errors: list[Diagnostic]) -> str:
     """Reports an unknown type and guesses at it, so that the rest of the entry is still checked."""
     name = "".join(spelling.split())
     if name in known:
@@ -138,8 +140,9 @@ def parse_outputs(
             message = f"expected `Tensor(name)`, found `{item[:60]}`"
             errors.append(_error(text.at(offset), message, _OUTPUT_HINT))
             continue
+        kind = match[1]
         try:
-            kind = _known_type(match[1], text.at(offset), frozenset(TENSOR_TYPES), errors)
+            kind = kind if kind in TENSOR_TYPES else _known_type(kind, text.at(offset), TENSOR_TYPES, errors)
         except SpecError:
             continue
         outputs.append(Output(match[2] or "out", kind, text.at(offset + max(match.start(2), 0)), size))

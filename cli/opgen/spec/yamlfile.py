@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from opgen.spec.model import Text
 
 MAX_FILE_BYTES = 8 << 20
 MAX_DEPTH = 32
-MAX_NODES = 500_000
+MAX_NODES = 300_000
 
+_FLATTER = "split the file, or write it more flatly"
 _BLANK = " \t\r\n\x85\u2028\u2029"
 _LINE = re.compile("[^\r\n\x85\u2028\u2029]*(?:\r\n|[\r\n\x85\u2028\u2029]|$)")
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+(?:#.*\s+)*)*")  # an anchor or a tag before a scalar
@@ -25,6 +26,7 @@ _PIECES = {
     '"': re.compile(rf'\\(?:x..|u....|U........|[^\r\n])|[^"\\{_BLANK}]+'),
 }
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_new_span = partial(tuple.__new__, Span)  # skips the slow Python-level constructor
 
 
 class _TooLarge(Exception):
@@ -78,7 +80,7 @@ class YamlFile:
             return root
         except _TooLarge as error:
             span = self.span(composer.parent) if composer.parent else Span(self.name)
-            found = Diagnostic("yaml-limit", span, str(error), "split the file, or write it more flatly")
+            found = Diagnostic("yaml-limit", span, str(error), _FLATTER)
         except yaml.MarkedYAMLError as error:
             found = self._syntax_error(error)
         except yaml.reader.ReaderError as error:
@@ -93,6 +95,8 @@ class YamlFile:
         mark = error.problem_mark
         span = Span(self.name, mark.line + 1, mark.column + 1) if mark else Span(self.name)
         message = ", ".join(filter(None, [error.context, error.problem]))
+        if "nest" in message:  # newer versions of libyaml have a limit too
+            return Diagnostic("yaml-limit", span, message, _FLATTER)
         if "tab" in message or "cannot start any token" in message:
             hint = "indent with spaces, not tabs, and quote a value that starts with a sign"
         elif "single document" in message:
@@ -112,7 +116,7 @@ class YamlFile:
 
     def span(self, node: Node) -> Span:
         mark = node.start_mark
-        return Span(self.name, mark.line + 1, mark.column + 1)
+        return _new_span((self.name, mark.line + 1, mark.column + 1))
 
     def text(self, node: ScalarNode) -> Text:
         return Text(node.value, self.span(node), _Locator(self, node))
@@ -147,7 +151,7 @@ class _Locator:
     def __call__(self, offset: int) -> Span:
         start, end, value = self.node.start_mark, self.node.end_mark, self.node.value
         if start.line == end.line and end.column - start.column == len(value):
-            return Span(self.file.name, start.line + 1, start.column + offset + 1)
+            return _new_span((self.file.name, start.line + 1, start.column + offset + 1))
         if self.marks is None:
             self.marks = self._line_up()
         if not self.marks:
@@ -202,7 +206,7 @@ def _unescape(piece: str, style: str) -> str:
 
 
 def is_null(node: Node) -> bool:
-    return isinstance(node, ScalarNode) and not node.style and node.value in ("", "~", "null")
+    return node.value in ("", "~", "null") and isinstance(node, ScalarNode) and not node.style
 
 
 def merged_items(node: MappingNode) -> list[tuple[Node, Node]]:
