@@ -56,6 +56,19 @@ std::vector<std::string> OutputNames(const std::vector<TensorType*>& outputs) {
   return names;
 }
 
+// The device context is phi's already.
+template <typename Context>
+struct ConvertToPhiContext {
+  using TYPE = Context;
+};
+
+// A block size: the next power of two, from one warp up to the device's limit.
+inline int RoundToPowerOfTwo(int n) {
+  int size = 32;
+  while (size < n && size < 1024) size *= 2;
+  return size;
+}
+
 struct OpKernelType {
   OpKernelType(framework::DataType dtype, const platform::Place& place) : data_type_(dtype), place_(place) {}
 

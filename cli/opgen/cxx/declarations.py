@@ -81,7 +81,8 @@ class Declaration:
 
     @property
     def enumerators(self) -> list[Tokens]:
-        return [part for part in split_at(self.block[1:-1], ",") if part] if self.kind == "enum" else []
+        is_enum = self.body is not None and "enum" in texts(self.tokens[:2])
+        return [part for part in split_at(self.block[1:-1], ",") if part] if is_enum else []
 
 
 def parameter_name(parameter: Sequence[Token]) -> str:

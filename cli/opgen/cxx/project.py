@@ -6,18 +6,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, repeat
 from pathlib import Path
 
 from opgen.cxx.declarations import Declaration, split_declarations
-from opgen.cxx.edits import name_at
+from opgen.cxx.edits import name_at, texts
 from opgen.cxx.macros import Macro, Preprocessor, directive_name
-from opgen.cxx.tokens import CxxError, SourceText, Token, tokenize
+from opgen.cxx.tokens import CLOSERS, OPENERS, CxxError, SourceText, Token, tokenize
 
 MAX_INCLUDE_DEPTH = 64
+MAX_BRACKET_DEPTH = 200
 HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
 SOURCE_SUFFIXES = (".cc", ".cpp", ".cxx", ".cu")
 SUFFIXES = HEADER_SUFFIXES + SOURCE_SUFFIXES
 
+_DEPTH_CHANGE = dict.fromkeys(OPENERS, 1) | dict.fromkeys(CLOSERS, -1)
 _INCLUDE = re.compile(r'#\s*include\s*("[^"\n]+"|<[^>\n]+>)')
 
 
@@ -40,7 +43,7 @@ class Unit:
         for declaration in self.declarations:
             if declaration.kind not in ("macro call", "other"):
                 index[declaration.key[-1]].append(declaration)
-            for enumerator in declaration.enumerators if declaration.kind == "enum" else ():
+            for enumerator in declaration.enumerators:
                 index[enumerator[0].text].append(declaration)
         return dict(index)
 
@@ -106,9 +109,10 @@ class Project:
         preprocessor = Preprocessor(self._macros, expands=self._expands, include=include)
         tokens = tokenize(source)
         unit.notice = tokens[0].space.strip() if tokens else ""
-        kept = (t for t in preprocessor.run(tokens) if t[0][0] != "#" or directive_name(t) == "pragma")
+        kept = [t for t in preprocessor.run(tokens) if t[0][0] != "#" or directive_name(t) == "pragma"]
         unit.macros = preprocessor.macros
-        unit.declarations = split_declarations(list(kept))
+        _limit_nesting(kept)
+        unit.declarations = split_declarations(kept)
         last = unit.declarations[-1].at.offset if unit.declarations else len(source.text)
         unit.includes = [other for offset, other in included if offset <= last]
         unit.late_includes = [other for offset, other in included if offset > last]
@@ -124,6 +128,13 @@ class Project:
             return []
         paths = (header.path.with_name(header.path.stem + suffix) for suffix in self._source_suffixes)
         return [self.unit(path) for path in paths if path.is_file()]
+
+
+def _limit_nesting(tokens: list[Token]) -> None:
+    depths = list(accumulate(map(_DEPTH_CHANGE.get, texts(tokens), repeat(0))))
+    if MAX_BRACKET_DEPTH + 1 in depths:
+        at = tokens[depths.index(MAX_BRACKET_DEPTH + 1)]
+        raise CxxError(at.span, f"brackets nest deeper than {MAX_BRACKET_DEPTH}")
 
 
 class Scope:

@@ -27,7 +27,7 @@ class Change(NamedTuple):
 def plan_changes(migration: Migration, folder: Path, *, force: bool, remove: bool) -> list[Change]:
     """In an order that is safe to stop in: an op's sources, then its spec, and the removal of rules last.
 
-    An op with a file that exists and differs is left alone as a whole, and becomes a problem of the migration.
+    An op with a file that exists and differs is left alone as a whole, and reported.
     """
     changes: list[Change] = []
     placed = []

@@ -73,7 +73,7 @@ def _has_rules(path: Path) -> bool:
 
 
 def _in_spec(roots: Sequence[Path], problem: Problem) -> str:
-    """A problem with its path from the folder that was migrated, so that a spec is the same on every machine."""
+    """The path starts at the folder that was migrated, so that a spec is the same on every machine."""
     path = Path(os.path.abspath(problem.span.file))
     inside = (path.relative_to(root) for root in roots if path.is_relative_to(root))
     return str(problem._replace(span=problem.span._replace(file=next(inside, Path(path.name)).as_posix())))
@@ -120,7 +120,7 @@ def migrate(sources: Sequence[Path], only: Sequence[str], ops_folder: Path | Non
 
 
 def _chosen(old_names: dict[str, str], only: Sequence[str]) -> list[str]:
-    """A name that one op had and another has now means the one that had it: that is its name in the sources."""
+    """A name that one op had and another has now means the one that had it."""
     chosen = set()
     for name in only:
         found = [new for new, old in old_names.items() if old == name] or [

@@ -63,7 +63,8 @@ def kernel_body(entry: Entry, classes: list[KernelClass], backend: str) -> Body:
 def meta_body(entry: Entry, operator: Class, selector: Selector, kernel: Body | None) -> Body:
     """InferShape, after the maker's checks of attributes, and with the dtypes that InferShape never set."""
     flattener = Flattener(entry.legacy_name, is_kernel=False)
-    root = flattener.function(operator, _method(operator, "InferShape"), "InferMeta")
+    name = "operator()" if "InferShapeBase" in operator.outside_bases else "InferShape"
+    root = flattener.function(operator, _method(operator, name), "InferMeta")
     checked = [slot for slot in entry.having("attr") if not entry.is_backward and not slot.extra]
     checks = [t for slot in checked if slot.legacy_name not in LIBRARY_SWITCHES for t in _checks(slot)]
     dtypes = [

@@ -20,6 +20,7 @@ from opgen.migrate.legacy.spellings import SUPPORT
 from opgen.migrate.report import Problem
 
 MAX_HELPERS = 1000
+MAX_DECLARATION_TOKENS = 30_000
 MAX_SIMPLIFICATIONS = 8
 
 _DEVICE_CONTEXTS = {
@@ -198,6 +199,8 @@ def _convert_plain(declaration: Declaration, scope: Scope, backend: str) -> Help
 
 
 def _convert(declaration: Declaration, entry: Entry, scope: Scope, backend: str, is_root: bool) -> Helper:
+    if len(declaration.tokens) > MAX_DECLARATION_TOKENS:
+        raise CxxError(declaration.at.span, f"this is longer than {MAX_DECLARATION_TOKENS} tokens")
     helper = Helper(declaration, split_pieces(declaration), Mentions())
     respeller = Respeller(scope, declaration.namespace, helper.mentions)
     for piece in helper.pieces:

@@ -226,7 +226,7 @@ class ContextBinder:
         if names is None or len(names) > 1:
             return self._chosen_tensor(role, written, names, form)
         if form == "pointer" and not self._is_meta and self._slot(role, call, position) is None:
-            return code(ABSENT, call.name)
+            return code(ABSENT[role], call.name)
         slot = self._present(role, call, position)
         if slot.is_list:
             return code(f"{slot.mark()}[0]" if form == "pointer" else f"(*{slot.mark()}[0])", call.name)

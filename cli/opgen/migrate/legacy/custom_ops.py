@@ -93,7 +93,7 @@ def read_custom_interface(
         return None
     registration = _first(registered.custom["PD_BUILD_OP"])
     entry = Entry(name, legacy_name, registration.at)
-    with attempt(entry.problems):
+    with attempt(entry.problems, entry.at.span):
         entry.slots = (
             _tensors(registration, "input") + _tensors(registration, "output") + _attributes(registration)
         )
@@ -139,7 +139,7 @@ def _backward_entry(forward: Entry, registration: Registration) -> Entry:
 def convert_custom_op(forward: Entry, registered: Registered) -> list[Conversion]:
     conversions = [Conversion(forward)]
     if gradient := registered.custom.get("PD_BUILD_GRAD_OP"):
-        with attempt(forward.problems):
+        with attempt(forward.problems, forward.at.span):
             conversions.append(Conversion(_backward_entry(forward, _first(gradient))))
     if "PD_BUILD_DOUBLE_GRAD_OP" in registered.custom:
         conversions[0].notes.append("the second-order gradient is left out")
@@ -153,14 +153,14 @@ def convert_custom_op(forward: Entry, registered: Registered) -> list[Conversion
         conversion.selector = Selector(tensor=next((slot for slot in candidates if not slot.optional), None))
         for backend, registration in sorted(registered.custom[macro].items()):
             problems: list[Problem] = []
-            with attempt(problems):
+            with attempt(problems, entry.at.span):
                 body = _kernel(entry, registration, backend)
                 if backend == "cpu" or any("<<<" in texts(piece.tokens) for piece in body.pieces):
                     conversion.dtypes[backend] = _dtypes(body)
                     conversion.add_kernel(body)
             if problems:
                 conversion.backend_problems[backend] = problems
-        with attempt(conversion.meta_problems):
+        with attempt(conversion.meta_problems, entry.at.span):
             conversion.add_meta(_infer_meta(entry, _first(registered.custom[macro])))
     return conversions
 
@@ -228,7 +228,7 @@ def _kernel(entry: Entry, registration: Registration, backend: str) -> Body:
 
 
 def _dtypes(body: Body) -> list[str]:
-    """Those that the code dispatches on, or else reads. Code that does neither takes what Paddle's API takes."""
+    """Those that the code dispatches on, or else reads. Code that does neither may take any."""
     words = [word for piece in body.pieces for word in texts(piece.tokens) if word.startswith("PD_DISPATCH_")]
     found = [dtype for word in words for part in word.split("_") for dtype in _DISPATCHED.get(part, ())]
     reads = (call.types[0] for piece in body.pieces for call in calls(piece.tokens, ["data"]) if call.types)

@@ -56,7 +56,7 @@ class KernelClass(NamedTuple):
 
 
 def kernel_classes(kernels: list[tuple[Registration, Tokens]]) -> list[KernelClass]:
-    """A second argument that equals the dtype may follow it or not, so the reading with fewer classes wins."""
+    """Another argument that equals the dtype may follow it or not. The reading with fewer classes wins."""
     return min((_kernel_classes(kernels, everywhere) for everywhere in (False, True)), key=len)
 
 

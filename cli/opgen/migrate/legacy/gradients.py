@@ -269,7 +269,7 @@ def _statements_before(stop: Token, block: Tokens, name: str) -> Tokens:
 
 
 def _with_forward_attributes(written: Tokens, forward: Entry) -> Tokens | None:
-    """The code with each `GetAttr` replaced by the forward attribute. None if it needs the maker otherwise."""
+    """The code with the forward attribute for each `GetAttr`. None if it still needs the maker."""
     tokens = list(written)
     for call in calls(tokens, ("GetAttr", "Attr", "get", *TYPED_GETTERS)):
         last = call.arguments[-1] if call.arguments else []

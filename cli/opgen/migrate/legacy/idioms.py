@@ -37,6 +37,11 @@ _CHECKS = {
     "PADDLE_ENFORCE_LT": (2, "{} < {}"),
     "PADDLE_ENFORCE_LE": (2, "{} <= {}"),
 }
+_PLACE_TESTS = {
+    "CPUPlace": "is_cpu_place",
+    "CUDAPlace": "is_gpu_place",
+    "CUDAPinnedPlace": "is_cuda_pinned_place",
+}
 _SAME_DTYPE = ("ToDataType", "TransToProtoVarType", "TransToPhiDataType", "TransToPtenDataType")
 
 
@@ -51,6 +56,8 @@ def rewrite_idioms(piece: Piece, entry: Entry) -> None:
         _copy(tokens, call, device)
     for call in calls(tokens, words & {"TensorToVector", "Alloc"}):
         _give_device(tokens, call, device)
+    for call in calls(tokens, words & {"typeid"}):
+        _place_test(tokens, call)
     if not words.isdisjoint(("VarType", "type", *_SAME_DTYPE)):
         _data_types(tokens, entry)
     for call in calls(tokens, words & {"get", *TYPED_GETTERS}):
@@ -72,7 +79,8 @@ def rewrite_idioms(piece: Piece, entry: Entry) -> None:
         )
     for call in calls(tokens, words & {"OP_INOUT_CHECK"}):
         if len(call.arguments) == 4:
-            check = 'PADDLE_ENFORCE_EQ(_0, true, platform::errors::NotFound("No %s(%s) found for %s.", _1, _2, _3))'
+            error = 'platform::errors::NotFound("No %s(%s) found for %s.", _1, _2, _3)'
+            check = f"PADDLE_ENFORCE_EQ(_0, true, {error})"
             replace(tokens, call.start, call.end, code(check, call.name, *call.arguments))
     for index in find(tokens, _CHECKS.__contains__):
         _give_error_kind(tokens, index)
@@ -95,7 +103,7 @@ def _device_of(place: Tokens, device: Tokens | None) -> tuple[Tokens, str] | Non
 
 
 def _allocate(tokens: Tokens, call: Call, device: Tokens | None) -> None:
-    """`t->mutable_data<T>(dims, place)` is `Resize` and `Alloc`. With no context at hand it stays: phi has it."""
+    """`t->mutable_data<T>(dims, place)` is `Resize` and `Alloc`. Without a context it stays."""
     found = [_device_of(argument, device) for argument in call.arguments[:2]]
     position = next((index for index, context in enumerate(found) if context), None)
     if position is None or call.link not in (".", "->") or not (context := found[position]):
@@ -152,19 +160,27 @@ def _give_device(tokens: Tokens, call: Call, device: Tokens | None) -> None:
         replace(tokens, call.start, call.end, new)
 
 
+def _place_test(tokens: Tokens, call: Call) -> None:
+    """`place.type() == typeid(CPUPlace)`, from when a Place was a variant."""
+    test = _PLACE_TESTS.get(name_at(call.arguments[0]).name) if call.arguments else None
+    if test and follows(tokens, call.start - 5, ".", "type", "(", ")"):
+        start = operand_start(tokens, call.start - 6)
+        text = "!" * (tokens[call.start - 1].text == "!=") + f"platform::{test}(_0)"
+        replace(tokens, start, call.end, code(text, call.name, tokens[start : call.start - 5]))
+
+
 def _data_types(tokens: Tokens, entry: Entry) -> None:
     """VarType::Type was a plain enum. DataType is not, and numbers its values differently."""
     for index in find(tokens, "type".__eq__):
         if text_at(tokens, index - 1) in (".", "->") and follows(tokens, index + 1, "(", ")"):
-            is_place = follows(tokens, index - 4, "place", "(", ")")
-            tokens[index] = tokens[index]._replace(text="type" if is_place else "dtype")
+            tokens[index] = tokens[index]._replace(text="dtype")
     for call in calls(tokens, _SAME_DTYPE):
         if len(call.arguments) == 1 and texts(call.receiver)[-1:] != ["phi"]:
             replace(tokens, call.start, call.end, call.arguments[0])
     for index in find(tokens, ("static_cast", "Type").__contains__):
-        call = call_at(tokens, index)
-        if call is None or len(call.arguments) != 1:
+        if (cast := call_at(tokens, index)) is None or len(cast.arguments) != 1:
             continue
+        call = cast
         value = unwrapped(call.arguments[0])
         kind = texts(call.types[0]) if call.types else [*texts(call.receiver), "::", "Type"]
         is_dtype = texts(value[-3:]) == ["dtype", "(", ")"] or text_at(value, len(value) - 3) == "VarType"

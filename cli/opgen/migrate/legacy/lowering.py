@@ -31,7 +31,13 @@ from opgen.migrate.legacy.piece import Piece
 from opgen.migrate.names import unused_name
 
 CONTEXT_CLASSES = {"cpu": "CPUContext", "gpu": "GPUContext", "xpu": "XPUContext"}
-_CONSTANTS = {TRUE: "true", FALSE: "false", CONFIG: "config", ABSENT: "static_cast<DenseTensor*>(nullptr)"}
+_CONSTANTS = {
+    TRUE: "true",
+    FALSE: "false",
+    CONFIG: "config",
+    ABSENT["input"]: "static_cast<const DenseTensor*>(nullptr)",
+    ABSENT["output"]: "static_cast<DenseTensor*>(nullptr)",
+}
 
 
 def parameter_type(slot: Slot, is_meta: bool) -> str:
@@ -113,7 +119,7 @@ class _Lowering:
         for index in find(tokens, CONTEXT_PARAMETER.__eq__):
             parameters = [self._device_parameter()] * (not body.is_meta) + list(map(self._parameter, gained))
             self._put_list(index, parameters if self._piece.is_function else [";\n".join(parameters)])
-        own_context = CONTEXT_CLASSES[body.backend] if self._on_context else None
+        own_context = CONTEXT_CLASSES[body.backend] if self._on_context else ""
         for index in find(tokens, lambda text: text.startswith("__opgen") or text == own_context):
             text = tokens[index].text
             if marked := body.entry.marked(text):

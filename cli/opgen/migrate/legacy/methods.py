@@ -19,7 +19,7 @@ from opgen.cxx.edits import (
     texts,
 )
 from opgen.cxx.tokens import CxxError, Token, closing, string_literal
-from opgen.migrate.legacy.model import FALSE
+from opgen.migrate.legacy.model import FALSE, TRUE
 from opgen.migrate.legacy.piece import refusal
 
 _SPECIFIERS = ("virtual", "static", "inline", "const", "override", "final")
@@ -74,6 +74,9 @@ class Flattener:
                 block, index, "using", "T", "=", "typename"
             ):  # the functor's dtype
                 replace(block, index, statement_end(block, index), [])
+        for index in find(block, ("true", "false").__contains__):
+            if follows(block, index - 2, "if", "(", block[index].text, ")"):  # a template argument
+                replace(block, index, index + 1, code(TRUE if block[index].text == "true" else FALSE, at))
         block[1:1] = [token for member in hoisted.values() for token in member]
         function = spaced(signature, tokens[0].space) + block
         return split_declarations(function, method.namespace)[0]
@@ -100,8 +103,9 @@ class Flattener:
         members = {member.name for holder in cls.lineage for member in holder.members} - {"T", "Context"}
         members = (members | {"Type", "IsMKLDNNType", "this"}) - {holder.name for holder in cls.lineage}
         tokens = list(given)
-        for index in reversed(range(len(tokens))):
-            if index >= len(tokens) or tokens[index].text not in members:
+        start = len(tokens)
+        for index in find(tokens, members.__contains__):
+            if index >= start:  # within what was just rewritten
                 continue
             at = tokens[index]
             start, owner = self._reach(tokens, index, cls)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from opgen.diagnostics import Span
 from opgen.migrate.legacy.custom_ops import convert_custom_op, read_custom_interface
 from opgen.migrate.legacy.model import Entry
 from opgen.migrate.legacy.operators import convert_operator, read_interface
 from opgen.migrate.legacy.registry import Registry
-from opgen.migrate.legacy.specs import assemble, attempt
+from opgen.migrate.legacy.specs import Conversion, assemble, attempt
 from opgen.migrate.names import Renames, snake_case, unused_name
 from opgen.migrate.report import Migrated, Problem
 
@@ -16,7 +17,7 @@ class LegacyOps:
     def __init__(self, files: Iterable[Path], renames: dict[str, Renames]) -> None:
         self._registry = registry = Registry()
         for path in files:
-            with attempt(registry.problems):
+            with attempt(registry.problems, Span(str(path))):
                 registry.read(path)
         self._interfaces: dict[str, Entry] = {}
         taken: set[str] = set()
@@ -41,6 +42,8 @@ class LegacyOps:
 
     def migrate(self, legacy_name: str, where: Callable[[Problem], str]) -> Migrated:
         entry, registered = self._interfaces[legacy_name], self._registry.ops[legacy_name]
-        if registered.custom:
-            return assemble(convert_custom_op(entry, registered), where)
-        return assemble(convert_operator(entry, self._registry, self._interfaces), where)
+        with attempt(entry.problems, entry.at.span):
+            if registered.custom:
+                return assemble(convert_custom_op(entry, registered), where)
+            return assemble(convert_operator(entry, self._registry, self._interfaces), where)
+        return assemble([Conversion(entry)], where)

@@ -22,7 +22,7 @@ def read_interface(
     if registered.operator is None:
         return None
     entry = Entry(name, legacy_name, registered.operator.at)
-    with attempt(entry.problems):
+    with attempt(entry.problems, entry.at.span):
         maker = registered.deriving(MAKER_BASE)
         if maker:
             run_maker(maker, entry)
@@ -33,7 +33,9 @@ def read_interface(
     name_slots(entry, renames)
     for slot in entry.having("output"):
         if slot.is_list:
-            reason = f"the caller chose how many tensors `{slot.name}` has; state it as `Tensor[]({slot.name}){{size}}`"
+            reason = (
+                f"the caller chose the length of `{slot.name}`; state it in `Tensor[]({slot.name}){{size}}`"
+            )
             entry.problems.append(Problem(slot.at.span, reason))
     return entry
 
@@ -42,17 +44,17 @@ def convert_operator(forward: Entry, registry: Registry, interfaces: dict[str, E
     """The op, and its gradient if it has one."""
     registered = registry.ops[forward.legacy_name]
     conversions = [Conversion(forward)]
-    with attempt(forward.problems):
+    with attempt(forward.problems, forward.at.span):
         if has_gradient(registered):
             conversions.append(Conversion(backward_entry(forward, registered, interfaces)))
     for conversion in conversions:
-        with attempt(conversion.entry.problems):
+        with attempt(conversion.entry.problems, conversion.entry.at.span):
             served_by = registry.ops[conversion.entry.legacy_name]
             conversion.selector = find_selector(conversion.entry, _operator_class(served_by))
             if conversion.selector.attribute:
                 give_dtype_type(conversion.selector.attribute)
     for conversion in conversions:
-        with attempt(conversion.entry.problems):
+        with attempt(conversion.entry.problems, conversion.entry.at.span):
             _convert_entry(conversion, registry.ops[conversion.entry.legacy_name])
     return conversions
 
@@ -67,7 +69,7 @@ def _convert_entry(conversion: Conversion, registered: Registered) -> None:
     if registered.operator is None:
         raise CxxError(at.span, f"`{entry.legacy_name}` is not registered in the sources")
     for backend, kernels in sorted(registered.kernels.items()):
-        with attempt(conversion.backend_problems.setdefault(backend, [])):
+        with attempt(conversion.backend_problems.setdefault(backend, []), kernels[0][0].at.span):
             classes = kernel_classes(kernels)
             conversion.dtypes[backend] = [dtype for group in classes for dtype in group.dtypes]
             conversion.add_kernel(kernel_body(entry, classes, backend))
@@ -82,7 +84,7 @@ def _convert_entry(conversion: Conversion, registered: Registered) -> None:
         runs_itself = operator and "OperatorBase" in operator.outside_bases
         why = "it runs on the old executor's scope" if runs_itself else "it may be a phi kernel already"
         raise CxxError(at.span, f"`{entry.legacy_name}` has no CPU, CUDA or XPU kernel here: {why}")
-    with attempt(conversion.meta_problems):
+    with attempt(conversion.meta_problems, entry.at.span):
         if functor := _declared_by_macro(registered, "DECLARE_INFER_SHAPE_FUNCTOR", 1):
             function = spell(functor[2][2:-1])
             raise CxxError(at.span, f"its shapes come from `{function}`; give that as `infer_meta.func`")
@@ -91,7 +93,9 @@ def _convert_entry(conversion: Conversion, registered: Registered) -> None:
                 at.span, f"the operator class `{registered.written_names[0]}` is not in the sources"
             )
         kernel = next(iter(conversion.kernels.values()), None)
-        conversion.add_meta(meta_body(entry, operator, conversion.selector, kernel))
+        conversion.add_meta(
+            meta_body(entry, registered.deriving("InferShapeBase") or operator, conversion.selector, kernel)
+        )
 
 
 def _declared_by_macro(registered: Registered, macro: str, position: int = 0) -> list[Tokens]:

@@ -39,7 +39,7 @@ _KERNEL_MACRO = re.compile(r"REGISTER_OP_([A-Z]+)_KERNEL(_FUNCTOR)?")
 _OPERATOR_MACROS = ("REGISTER_OPERATOR", "REGISTER_OP_WITHOUT_GRADIENT")
 _CUSTOM_MACROS = ("PD_BUILD_OP", "PD_BUILD_GRAD_OP", "PD_BUILD_DOUBLE_GRAD_OP")
 _TEST_FILE = re.compile(r"test_.*|.*_(test|tester|benchmark)\..*")
-# Kernels for these are registered only in a build that has the library, so their names are read from the text.
+# Files for these devices are not parsed. Their kernels are only named, to say that they are left out.
 _OTHER_LIBRARY = re.compile(r"REGISTER_OP_(NPU|MLU|IPU)_KERNEL\(\s*(\w+)")
 
 
@@ -164,7 +164,7 @@ class Registry:
         elif macro == "PD_REGISTER_STRUCT_KERNEL" and len(rest) > 3:
             device = spell(rest[0])
             kernels = [code(f"_0<_1, phi::{device}Context>", registration.at, rest[2], t) for t in rest[3:]]
-        if _DEVICES.get(device) == backend:
+        if _DEVICES.get(device) == backend and any(kernels):
             self.ops[name].kernels.setdefault(backend, []).extend((registration, k) for k in kernels if k)
         elif device and device not in _DEVICES:
             self.ops[name].other_libraries.add(device)

@@ -146,12 +146,14 @@ class Respeller:
             mentions.headers.add(header)
         if parts[0] in ("std", "Eigen", "thrust", "cub", "common") and len(parts) > 1:
             return None
-        if parts[0] == "paddle" and len(parts) > 1 and parts[1] not in (*FRAMEWORK_NAMESPACES, "operators"):
-            if not self._scope.lookup(parts[-1], parts[:-1], ()):  # the API of custom ops
-                mentions.headers.add(
-                    LIBRARY_HEADERS["paddle::Tensor"] if parts[1] not in _UTILITIES else DENSE_TENSOR
-                )
-                return None
+        is_api = (
+            len(parts) > 1 and parts[0] == "paddle" and parts[1] not in (*FRAMEWORK_NAMESPACES, "operators")
+        )
+        if is_api and not self._scope.lookup(parts[-1], parts[:-1], ()):  # as custom ops use it
+            mentions.headers.add(
+                DENSE_TENSOR if parts[1] in _UTILITIES else LIBRARY_HEADERS["paddle::Tensor"]
+            )
+            return None
         inner = inner_namespace(parts) if len(parts) > 1 else parts
         if not inner:
             return None

@@ -40,7 +40,7 @@ from opgen.migrate.legacy.model import (
 )
 from opgen.migrate.legacy.piece import Piece
 
-_CONSTANT_MARKS = frozenset({TRUE, FALSE, DENSE, NOT_DENSE, ABSENT})
+_CONSTANT_MARKS = frozenset({TRUE, FALSE, DENSE, NOT_DENSE, *ABSENT.values()})
 _READ_ONLY_METHODS = ("size", "empty", "c_str", "length", "find", "substr", "compare")
 _CHECKS = ("OP_INOUT_CHECK", "PADDLE_ENFORCE", "PADDLE_ENFORCE_NOT_NULL", "PD_CHECK")
 _COMPARISONS = {"PADDLE_ENFORCE_EQ": "==", "PADDLE_ENFORCE_NE": "!="}
@@ -106,7 +106,7 @@ class Simplifier:
             ):
                 return index, index + 3, TRUE if (text == other) == (after == "==") else FALSE
             return None
-        if text == ABSENT or (marked and marked[1] == "pointer"):
+        if text in ABSENT.values() or (marked and marked[1] == "pointer"):
             given = marked[0].mark("given") if marked else FALSE
             if after in ("==", "!=") and text_at(tokens, index + 2) in ("nullptr", "NULL") and before != "*":
                 return index, index + 3, "!" * (after == "==") + given

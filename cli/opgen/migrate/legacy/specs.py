@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opgen.cxx.tokens import CxxError
+from opgen.diagnostics import Span
 from opgen.migrate.legacy.closure import Body
 from opgen.migrate.legacy.dtypes import Selector
 from opgen.migrate.legacy.model import LIBRARY_SWITCHES, Entry, Slot
@@ -19,12 +20,17 @@ MAX_LISTED_PROBLEMS = 10  # for one part in a spec; the report has them all
 
 
 @contextmanager
-def attempt(problems: list[Problem]) -> Iterator[None]:
+def attempt(problems: list[Problem], span: Span) -> Iterator[None]:
     """Turns a failure into a problem, so that the rest of the op is still converted."""
     try:
         yield
     except CxxError as error:
         problems.append(Problem(error.span, error.reason))
+    except OSError as error:
+        problems.append(Problem(span, f"cannot read {error.filename}: {error.strerror}"))
+    except (LookupError, ValueError, RecursionError):
+        # No compiler has seen the source, and the rewrites rely on its being well formed.
+        problems.append(Problem(span, "the code that this leads to is malformed, or nests too deeply"))
 
 
 @dataclass
@@ -32,7 +38,7 @@ class Conversion:
     """What became of one entry."""
 
     entry: Entry
-    selector: Selector = Selector()
+    selector: Selector = field(default_factory=Selector)
     dtypes: dict[str, list[str]] = field(default_factory=dict)
     kernels: dict[str, Body] = field(default_factory=dict)
     meta: Body | None = None
@@ -123,7 +129,7 @@ def assemble(conversions: list[Conversion], where: Callable[[Problem], str]) -> 
 def _kernel_sources(
     conversions: list[Conversion], slots: list[list[Slot]], files: dict[str, str]
 ) -> list[dict[str, str]]:
-    """Writes the kernels' files, and returns each entry's by backend. Backends share a file that is the same."""
+    """Writes the kernels' files, and returns each entry's by backend. Backends share equal files."""
     name = conversions[0].entry.name
     drafts: dict[str, dict[int, Draft]] = {}
     for position, (conversion, kept) in enumerate(zip(conversions, slots, strict=True)):

@@ -37,9 +37,11 @@ PROVIDED_HEADERS = frozenset(
         "eigen/eigen_function.h",
         "jit/kernels.h",
         "math/blas.h",
+        "math/im2col.h",
         "math/math_function.h",
         "math/math_function_impl.h",
         "math/softmax.h",
+        "math/vol2col.h",
     }
 )
 FRAMEWORK_NAMESPACES = frozenset({"framework", "platform", "memory", "string", "imperative", "distributed"})
@@ -123,6 +125,16 @@ _TABLE = (
     (f"{_FUNCS}math_function.h", "phi::funcs::", "SetConstant set_constant Transpose TransposeNormal"),
     (f"{_FUNCS}math_function.h", "phi::funcs::", "RowwiseAdd ColwiseSum RowwiseSum RowwiseMean"),
     (f"{_FUNCS}blas/blas.h", "phi::funcs::", "GetBlas Blas BlasT CBlas MatDescriptor CreateMatrixDescriptor"),
+    (f"{_FUNCS}function_traits.h", "phi::funcs::", "FunctionTraits"),
+    (f"{_FUNCS}fast_divmod.h", "phi::funcs::", "FastDivMod=FastDivMod<int>"),
+    (f"{_GPU}gpu_info.h", "phi::backends::gpu::", "GetCUDAMultiProcessors=GetGPUMultiProcessors"),
+    (
+        f"{_GPU}gpu_info.h",
+        "phi::backends::gpu::",
+        "GetCUDAMaxThreadsPerMultiProcessor=GetGPUMaxThreadsPerMultiProcessor",
+    ),
+    (f"{_FUNCS}im2col.h", "phi::funcs::", "Im2ColFunctor Col2ImFunctor ColFormat"),
+    (f"{_FUNCS}vol2col.h", "phi::funcs::", "Vol2ColFunctor Col2VolFunctor"),
     (f"{_FUNCS}softmax.h", "phi::funcs::", "SoftmaxFunctor SoftmaxGradFunctor"),
     (
         f"{_FUNCS}eigen/eigen_function.h",

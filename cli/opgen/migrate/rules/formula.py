@@ -33,18 +33,22 @@ def translate(rule: Rule, op: Op, module: RuleModule) -> Formula:
     helpers = module.needed_by([function])
     own = {name for helper in helpers if (name := defined_name(helper))}
     _refuse_sets(rule, module, [function, *helpers])
-    body = cst.Module(_statements(function.body))
+    body = _module(_statements(function.body))
     prologue, names = _parameters(rule, op, names_in([body]))
     body = body.visit(Renamer({old: cst.Name(new) for old, new in names.items()}))
     body = body.visit(Translator({python_name(arg.name): arg for arg in op.args}, own)).visit(_Tidier())
     returns = _Returns(rule, op)
     statements = prologue + returns.assigning(list(body.body))
-    definitions = list(cst.Module(helpers).visit(Translator({}, own)).visit(_Tidier()).body)
+    definitions = list(_module(helpers).visit(Translator({}, own)).visit(_Tidier()).body)
     called = names_in([*statements, *definitions]) - own
     support = [cst.parse_statement(text) for name, text in SUPPORT.items() if name in called]
-    parts = [cst.Module([part]).code.strip("\r\n") for part in (*support, *definitions)]
-    text = "\n\n".join([*parts, cst.Module(statements).code.strip("\r\n")])
+    parts = [_module([part]).code.strip("\r\n") for part in (*support, *definitions)]
+    text = "\n\n".join([*parts, _module(statements).code.strip("\r\n")])
     return Formula(text.replace("\r\n", "\n") + "\n", _doc(function), sorted(returns.absent))
+
+
+def _module(statements: Sequence[cst.BaseStatement]) -> cst.Module:
+    return cst.Module([]).with_changes(body=statements)
 
 
 def _statements(suite: cst.BaseSuite) -> Block:
@@ -239,7 +243,7 @@ class _Returns:
         else:
             assignments = [cst.Assign([cst.AssignTarget(cst.Name(name))], value) for name, value in pairs]
         has_comment = line.trailing_whitespace.comment or any(above.comment for above in line.leading_lines)
-        first = assignments[:1] or [cst.Pass()] * bool(has_comment)
+        first = [*assignments, cst.Pass()][: bool(assignments or has_comment)]
         lines: Block = [line.with_changes(body=first)] if first else []
         return lines + [cst.SimpleStatementLine([assignment]) for assignment in assignments[1:]]
 

@@ -45,7 +45,7 @@ class CompositeRules:
                 renamed = renames.get(rule.op_name) if rule.is_legacy_name else None
                 name = renamed.name if renamed else snake_case(rule.op_name)
                 if name in taken or name in self._rules:
-                    reason = f"`{name}` comes from another source in this run; migrate this one --to another folder"
+                    reason = f"`{name}` has another source in this run; migrate this one on its own"
                     self.problems.append(Problem(rule.span, reason))
                 else:
                     self._rules[name] = module, rule

@@ -75,7 +75,7 @@ class RuleModule:
         if len(self.data) > MAX_FILE_BYTES:
             raise RuleError(start, f"the file is larger than {MAX_FILE_BYTES >> 20} MiB")
         try:
-            # Python's own parser goes first: it refuses deep nesting, on which libcst's would overflow the stack.
+            # Python's parser goes first: it refuses nesting on which libcst's would overflow the stack.
             if _depth(ast.parse(self.data)) > MAX_NESTING:
                 raise RuleError(start, f"the code nests deeper than {MAX_NESTING}")
             return cst.parse_module(self.data)
@@ -126,7 +126,7 @@ def _free_names(statement: cst.BaseStatement) -> set[str]:
     return names_in([statement])
 
 
-def defined_name(statement: cst.BaseStatement) -> str | None:
+def defined_name(statement: cst.CSTNode) -> str | None:
     """The name of a function, or of the constant that a line assigns."""
     match statement:
         case (

@@ -19,7 +19,9 @@ def without_rules(module: RuleModule, rules: Sequence[Rule]) -> bytes:
     staying = {rule.function for rule in module.rules if rule not in rules}
     functions = [rule.function for rule in rules if rule.function not in staying]
     removed: set[cst.CSTNode] = {*functions, *module.needed_by(functions)}
-    while kept := [s for s in removed if s not in functions and defined_name(s) in _used(module, removed)]:
+    while kept := [
+        s for s in removed if s not in functions and (defined_name(s) or "") in _used(module, removed)
+    ]:
         removed -= set(kept)
     unused = names_in(removed) - _used(module, removed)
     body: list[Statement] = []

@@ -1,6 +1,7 @@
 """Rewrites the expressions of a composite rule in the words of the compute language."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import libcst as cst
 import libcst.matchers as m
@@ -42,7 +43,9 @@ _REWRITES = {
         "take_along_axis(x, reshape(index, [-1 if d == axis % x.ndim else 1 for d in range(x.ndim)]), axis)"
     ),
     # Paddle's seed 0 means the global generator.
-    "uniform(shape, dtype=float32, min=-1.0, max=1.0, seed=0)": "uniform(shape, dtype, min, max, seed or None)",
+    "uniform(shape, dtype=float32, min=-1.0, max=1.0, seed=0)": (
+        "uniform(shape, dtype, min, max, seed or None)"
+    ),
 }
 _MATH = {"math.sqrt(x)": "x**0.5", "np.sqrt(x)": "x**0.5", "math.prod(x)": "prod(x)", "np.prod(x)": "prod(x)"}
 
@@ -138,7 +141,7 @@ def _truth(node: cst.BaseExpression) -> bool | None:
 
 
 class Translator(cst.CSTTransformer):
-    """`arguments` are the op's, by the names that the code has for them. `own` are the file's own functions."""
+    """`arguments` are the op's, by their names in the code. `own` are the file's own functions."""
 
     def __init__(self, arguments: Mapping[str, Arg], own: set[str]) -> None:
         self._arguments, self._own = arguments, own
@@ -184,9 +187,7 @@ class Translator(cst.CSTTransformer):
         values = _bind(pattern, arguments) if pattern else None
         if values is None or replacement is None:
             return call
-        return self._in_place_of(
-            call, cst.ensure_type(replacement.visit(Renamer(values)), cst.BaseExpression)
-        )
+        return self._in_place_of(call, cast(cst.BaseExpression, replacement.visit(Renamer(values))))
 
     def _is_instance(self, *operands: cst.BaseExpression) -> bool | None:
         """An argument has the one type that the signature gives it."""
@@ -239,7 +240,7 @@ class Translator(cst.CSTTransformer):
         defining = m.Call(m.Attribute(m.SaveMatchedNode(m.DoNotCare(), "value"), m.Name("get_defining_op")))
         found = m.extract(updated_node.value, m.Call(m.Attribute(defining, m.Name("attrs"))))
         is_value = m.findall(updated_node.slice[0], m.SimpleString(m.MatchRegex("['\"]value['\"]")))
-        return cst.ensure_type(found["value"], cst.BaseExpression) if found and is_value else updated_node
+        return cast(cst.BaseExpression, found["value"]) if found and is_value else updated_node
 
     def leave_SetComp(self, original_node: cst.SetComp, updated_node: cst.SetComp) -> cst.BaseExpression:
         return cst.ListComp(updated_node.elt, updated_node.for_in)
