@@ -45,3 +45,11 @@ def migrated(tmp_path_factory):
     report = run_migrate(FIXTURES / "operators", FIXTURES / "custom", "--to", folder)
     report.folder = folder
     return report
+
+
+@pytest.fixture(scope="session")
+def migrated_rules(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rules")
+    report = run_migrate(FIXTURES / "rules", "--to", folder, "--ops", FIXTURES / "rules/ops")
+    report.folder = folder
+    return report

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from opgen.commands._progress import progress_bar
 from opgen.cxx.tokens import tokenize_text
 from opgen.diagnostics import OpgenError
 from opgen.migrate.output import apply_changes, plan_changes
@@ -39,7 +40,7 @@ def test_damaged_cpp(seed, fixtures, tmp_path):
     victim = rng.choice(copies)
     victim.write_text(damaged(victim.read_text(), rng), encoding="utf-8")
     try:
-        migration = migrate(copies, (), None, lambda items, _: items)
+        migration = migrate(copies, (), None, progress_bar)
     except OpgenError as error:
         assert "register no operator" in str(error)
         return

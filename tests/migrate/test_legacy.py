@@ -78,7 +78,7 @@ def test_kernel_reads_as_phi(migrated):
 
 
 def test_nothing_of_fluid_is_left(migrated):
-    paths = [path for path in migrated.folder.glob("*/*")]
+    paths = list(migrated.folder.glob("*/*"))
     assert len(paths) > 30
     for path in paths:
         assert not re.search(

@@ -1,21 +1,10 @@
 import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
 from opgen.commands._options import EXISTING_FOLDER, FOLDER
-
-T = TypeVar("T")
-
-
-def _track(items: Sequence[T], description: str) -> Iterable[T]:
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    return track(items, description, console=console, transient=True) if console.is_terminal else items
+from opgen.commands._progress import progress_bar
 
 
 @click.command("migrate")
@@ -53,7 +42,7 @@ def command(
     from opgen.migrate.output import apply_changes, plan_changes
     from opgen.migrate.run import migrate
 
-    migration = migrate(sources, only, ops_folder, _track)
+    migration = migrate(sources, only, ops_folder, progress_bar)
     changes = plan_changes(migration, folder, force=force, remove=remove)
     if not preview:
         apply_changes(changes)

@@ -12,25 +12,20 @@ from opgen.migrate.report import Migrated
 
 # Paddle's own style.
 _STYLE = "{BasedOnStyle: Google, BinPackArguments: false, BinPackParameters: false, IncludeBlocks: Preserve}"
-_FILES_PER_RUN = 200
 
 
 def format_sources(ops: Sequence[Migrated]) -> None:
     """Lays the C++ out again, since rewriting changes its indentation and the length of its lines."""
     sources = [(op, name) for op in ops for name in op.files if not name.endswith(".yaml")]
+    if not sources:
+        return
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{index}.cc") for index in range(len(sources))]
         for (op, name), path in zip(sources, paths, strict=True):
             path.write_bytes(op.files[name].encode())
-        for start in range(0, len(paths), _FILES_PER_RUN):
-            command = [
-                get_executable("clang-format"),
-                "-i",
-                f"--style={_STYLE}",
-                *paths[start : start + _FILES_PER_RUN],
-            ]
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-            if done.returncode:
-                raise OpgenError(f"clang-format failed: {done.stderr.strip()[:500]}")
+        command = [get_executable("clang-format"), "-i", f"--style={_STYLE}", *paths]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode:
+            raise OpgenError(f"clang-format failed: {done.stderr.strip()[:500]}")
         for (op, name), path in zip(sources, paths, strict=True):
             op.files[name] = path.read_bytes().decode()

@@ -1,33 +1,28 @@
 """One run of `opgen migrate`: finds the sources, and converts each op in memory."""
 
-import gc
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from opgen.cxx.project import SOURCE_SUFFIXES, SUFFIXES
 from opgen.diagnostics import OpgenError, suggest
-from opgen.migrate.formatting import format_sources
 from opgen.migrate.legacy.migration import LegacyOps
 from opgen.migrate.legacy.registry import is_test
 from opgen.migrate.names import read_renames
 from opgen.migrate.report import STATUSES, Migrated, Problem
+from opgen.migrate.workers import Job, convert_all
+from opgen.spec.load import no_collection
 
 if TYPE_CHECKING:
     from opgen.migrate.rules.migration import CompositeRules
 
-T = TypeVar("T")
-
-
-class Track(Protocol):
-    """Shows progress through a sequence."""
-
-    def __call__(self, items: Sequence[T], description: str, /) -> Iterable[T]: ...
+# Takes a label, and gives a function of the steps done and their total.
+Progress = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
 
 
 @dataclass
@@ -79,30 +74,25 @@ def _in_spec(roots: Sequence[Path], problem: Problem) -> str:
     return str(problem._replace(span=problem.span._replace(file=next(inside, Path(path.name)).as_posix())))
 
 
-@contextmanager
-def _without_collector() -> Iterator[None]:
-    """Millions of tokens stay alive, and scanning them for cycles would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _reported(files: Sequence[Path], progress: Progress) -> Iterator[Path]:
+    with progress("Reading") as report:
+        for done, path in enumerate(files):
+            report(done, len(files))
+            yield path
 
 
-def migrate(sources: Sequence[Path], only: Sequence[str], ops_folder: Path | None, track: Track) -> Migration:
+def migrate(
+    sources: Sequence[Path], only: Sequence[str], ops_folder: Path | None, progress: Progress
+) -> Migration:
     """`only` picks ops by their old or new names."""
     files = list(dict.fromkeys(_files(sources)))
     renames = read_renames(ops_folder) if ops_folder else {}
     roots = [Path(os.path.abspath(source if source.is_dir() else source.parent)) for source in sources]
     where = partial(_in_spec, roots)
     migration = Migration()
-    jobs: dict[str, tuple[str, Callable[[], Migrated]]] = {}  # by new name, with the old one
-    with _without_collector():
-        legacy = LegacyOps(
-            track([path for path in files if path.suffix in SOURCE_SUFFIXES], "Reading"), renames
-        )
+    jobs: dict[str, tuple[str, Job]] = {}  # by new name, with the old one
+    with no_collection():
+        legacy = LegacyOps(_reported([p for p in files if p.suffix in SOURCE_SUFFIXES], progress), renames)
         jobs |= {new: (old, partial(legacy.migrate, old, where)) for old, new in legacy.names.items()}
         migration.problems += legacy.problems
         if python_files := [path for path in files if path.suffix == ".py" and _has_rules(path)]:
@@ -114,8 +104,10 @@ def migrate(sources: Sequence[Path], only: Sequence[str], ops_folder: Path | Non
         chosen = _chosen({new: old for new, (old, _) in jobs.items()}, only)
         if not chosen and not migration.problems:
             raise OpgenError("the sources register no operator and hold no composite rule")
-        migration.ops = [jobs[name][1]() for name in track(chosen, "Converting")]
-    format_sources(migration.ops)
+        with progress("Converting") as report:
+            for batch in convert_all([jobs[name][1] for name in chosen]):
+                migration.ops += batch
+                report(len(migration.ops), len(chosen))
     return migration
 
 

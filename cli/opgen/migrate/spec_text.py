@@ -36,13 +36,14 @@ _Dumper.add_representer(
 )
 
 
+def entry_text(entry: dict[str, Any]) -> str:
+    return yaml.dump([entry], Dumper=_Dumper, sort_keys=False, width=WIDTH, allow_unicode=True)
+
+
 def spec_text(entries: list[dict[str, Any]], notes: Iterable[str] = ()) -> str:
     """Keys with nothing to say are left out."""
     comments = "".join(f"# Note: {' '.join(note.split())}.\n" for note in notes)
-    return comments + "\n".join(
-        yaml.dump([_filled(entry)], Dumper=_Dumper, sort_keys=False, width=WIDTH, allow_unicode=True)
-        for entry in entries
-    )
+    return comments + "\n".join(entry_text(_filled(entry)) for entry in entries)
 
 
 def _filled(mapping: dict[str, Any]) -> dict[str, Any]:

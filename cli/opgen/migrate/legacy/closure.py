@@ -219,7 +219,7 @@ def _convert(declaration: Declaration, entry: Entry, scope: Scope, backend: str,
                 break
             if binder:
                 binder.bind()
-        rewrite_idioms(piece, entry)
+        rewrite_idioms(piece, entry, backend)
         simplifier.normalize()
         respeller.respell(piece, is_root)
     return helper

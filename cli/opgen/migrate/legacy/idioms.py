@@ -45,7 +45,7 @@ _PLACE_TESTS = {
 _SAME_DTYPE = ("ToDataType", "TransToProtoVarType", "TransToPhiDataType", "TransToPtenDataType")
 
 
-def rewrite_idioms(piece: Piece, entry: Entry) -> None:
+def rewrite_idioms(piece: Piece, entry: Entry, backend: str) -> None:
     tokens = piece.tokens
     words = set(texts(tokens))
     device = code(DEVICE, tokens[0]) if piece.context_name else None
@@ -83,7 +83,8 @@ def rewrite_idioms(piece: Piece, entry: Entry) -> None:
             check = f"PADDLE_ENFORCE_EQ(_0, true, {error})"
             replace(tokens, call.start, call.end, code(check, call.name, *call.arguments))
     for index in find(tokens, _CHECKS.__contains__):
-        _give_error_kind(tokens, index)
+        # CUDA's PADDLE_ENFORCE is a printf, which takes only a bare message.
+        _give_error_kind(tokens, index, bare=backend == "gpu" and tokens[index].text == "PADDLE_ENFORCE")
 
 
 def _device_of(place: Tokens, device: Tokens | None) -> tuple[Tokens, str] | None:
@@ -206,7 +207,7 @@ def _data_types(tokens: Tokens, entry: Entry) -> None:
             replace(tokens, start - 2, start - 1, code(text, tokens[index]))
 
 
-def _give_error_kind(tokens: Tokens, index: int) -> None:
+def _give_error_kind(tokens: Tokens, index: int, bare: bool) -> None:
     """Early releases gave a check a bare message, or none."""
     if text_at(tokens, index + 1) != "(":
         return
@@ -223,5 +224,5 @@ def _give_error_kind(tokens: Tokens, index: int) -> None:
             f"Expected {relation.format(*map(spell, arguments))}." if plain and count else "Check failed."
         )
         message = [quoted(expected.replace("%", "%%"), at)]
-    error = code("platform::errors::InvalidArgument(_0)", at, joined(message))
+    error = code("_0" if bare else "platform::errors::InvalidArgument(_0)", at, joined(message))
     tokens[index + 2 : end] = joined([*arguments[:count], error])

@@ -77,7 +77,9 @@ def helper_text(body: Body, helper: Helper) -> str:
     if (
         is_definition
         and not declaration.template
-        and specifiers.isdisjoint(("static", "inline", "constexpr", "extern"))
+        and specifiers.isdisjoint(
+            ("static", "inline", "constexpr", "extern", "__forceinline__", "__inline__")
+        )
     ):
         # Several sources may hold a copy.
         word = "static" if "__global__" in specifiers else "inline"

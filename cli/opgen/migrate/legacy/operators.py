@@ -33,9 +33,7 @@ def read_interface(
     name_slots(entry, renames)
     for slot in entry.having("output"):
         if slot.is_list:
-            reason = (
-                f"the caller chose the length of `{slot.name}`; state it in `Tensor[]({slot.name}){{size}}`"
-            )
+            reason = f"the caller chose the length of `{slot.name}`; state it as its `{{size}}`"
             entry.problems.append(Problem(slot.at.span, reason))
     return entry
 

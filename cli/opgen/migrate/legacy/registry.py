@@ -15,25 +15,21 @@ from opgen.cxx.tokens import SourceText, Token, spell
 from opgen.migrate.legacy.spellings import PROVIDED_HEADERS
 from opgen.migrate.report import Problem
 
-# What is defined when each backend is compiled, and the files beside a header that define its contents.
+# Optional libraries count as present. Otherwise an op that needs one would convert to its "not built" stub.
+_ALWAYS = "__linux__ __GNUC__ PADDLE_WITH_DISTRIBUTE PADDLE_WITH_PSCORE PADDLE_WITH_GLOO PADDLE_WITH_BOX_PS"
+# What else is defined when each backend is compiled, and the files beside a header that define its contents.
 _CONFIGURATIONS = {
-    "cpu": (("__linux__ 1", "__GNUC__ 12"), (".cc", ".cpp")),
-    "gpu": (
-        (
-            *(
-                "__linux__ 1",
-                "__GNUC__ 12",
-                "PADDLE_WITH_CUDA 1",
-                "__NVCC__ 1",
-                "__CUDACC__ 1",
-                "CUDA_VERSION 12000",
-            ),
-            *("__CUDA_ARCH__ 800", "CUDNN_VERSION 8900", "CUDNN_VERSION_MIN(a, b, c) 1"),
-        ),
-        (".cc", ".cpp", ".cu", ".cu.cc"),
-    ),
-    "xpu": (("__linux__ 1", "__GNUC__ 12", "PADDLE_WITH_XPU 1"), (".cc", ".cpp")),
+    "cpu": ("", (".cc", ".cpp")),
+    "gpu": ("PADDLE_WITH_CUDA PADDLE_WITH_NCCL __NVCC__ __CUDACC__", (".cc", ".cpp", ".cu", ".cu.cc")),
+    "xpu": ("PADDLE_WITH_XPU PADDLE_WITH_XPU_BKCL", (".cc", ".cpp")),
 }
+_CUDA_VERSIONS = (
+    "CUDA_VERSION 12000",
+    "CUDNN_VERSION 8900",
+    "NCCL_VERSION_CODE 21800",
+    "__CUDA_ARCH__ 800",
+    "CUDNN_VERSION_MIN(major, minor, patch) 1",
+)
 _DEVICES = {"CPU": "cpu", "CUDA": "gpu", "GPU": "gpu", "XPU": "xpu"}
 _KERNEL_MACRO = re.compile(r"REGISTER_OP_([A-Z]+)_KERNEL(_FUNCTOR)?")
 _OPERATOR_MACROS = ("REGISTER_OPERATOR", "REGISTER_OP_WITHOUT_GRADIENT")
@@ -86,8 +82,7 @@ def is_test(path: Path) -> bool:
     return bool(_TEST_FILE.fullmatch(path.name))
 
 
-@cache
-def _locate_in(include: str, folder: Path) -> Path | None:
+def _locate(include: str, folder: Path) -> Path | None:
     _, marker, inside = include.rpartition("operators/")
     if not include.endswith(SUFFIXES) or inside in PROVIDED_HEADERS or Path(include).is_absolute():
         return None
@@ -103,14 +98,18 @@ def _expands(macro: Macro) -> bool:
     return macro.directive.source.name != "<text>"  # the configuration's own stay for the compiler
 
 
+def _project(backend: str) -> Project:
+    flags, suffixes = _CONFIGURATIONS[backend]
+    macros = define(
+        *(f"{flag} 1" for flag in f"{_ALWAYS} {flags}".split()), *(_CUDA_VERSIONS * (backend == "gpu"))
+    )
+    locate = cache(_locate)
+    return Project(macros, lambda include, path: locate(include, path.parent), suffixes, _expands)
+
+
 class Registry:
     def __init__(self) -> None:
-        self.projects = {
-            backend: Project(
-                define(*defined), lambda include, path: _locate_in(include, path.parent), suffixes, _expands
-            )
-            for backend, (defined, suffixes) in _CONFIGURATIONS.items()
-        }
+        self.projects = {backend: _project(backend) for backend in _CONFIGURATIONS}
         self.ops: dict[str, Registered] = defaultdict(Registered)
         self.problems: list[Problem] = []
 
