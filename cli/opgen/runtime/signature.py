@@ -1,0 +1,79 @@
+"""An op's signature, as its generated module states it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+
+class Param(NamedTuple):
+    name: str
+    type: str
+    optional: bool = False
+    data: bool = True  # false for a tensor whose shape and dtype are enough
+    source: tuple[str, int] | None = None  # for a gradient: the forward's "argument", "output" or "gradient"
+    default: Any = None  # for a gradient's attribute that the forward lacks
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.type.startswith("Tensor")
+
+
+class Out(NamedTuple):
+    name: str
+    is_list: bool = False
+    intermediate: bool = False
+    optional: bool = False
+    size: tuple[int, int] | None = None  # a list's length: (the argument that gives it, or -1, and else this)
+    target: int | None = None  # the argument that it overwrites or, for a gradient, that it belongs to
+
+
+class Signature(NamedTuple):
+    name: str
+    params: tuple[Param, ...]
+    outputs: tuple[Out, ...]
+    random: bool = False
+    constant: bool = False  # whether no float input has any bearing on its outputs
+    backward: "Signature | None" = None
+
+
+class _Required:
+    def __repr__(self) -> str:
+        return "<required>"
+
+
+# The default of an argument that has none, but follows one that has.
+REQUIRED: Any = _Required()
+
+
+class Operator:
+    """What a generated function calls. A target fills it in once the op's library is loaded."""
+
+    __slots__ = ("call", "direct", "signature", "tensor_type")
+
+    call: Callable[..., Any]
+    direct: Callable[..., Any]  # the compiled function, for calls on `tensor_type` that need no conversion
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self.tensor_type: type | None = None
+
+
+def no_derivative(signature: Signature, order: int) -> str:
+    """The message for a derivative that does not exist. `order` counts those that do."""
+    which = ("a gradient", "a second derivative", "a third derivative")[order]
+    remedy = "opgen derives two orders" if order == 2 else "add `backward: auto` to its spec"
+    return f"{signature.name}: this op does not have {which}; {remedy}."
+
+
+def visible(signature: Signature, results: Sequence[Any], intermediate: bool) -> Any:
+    """One output comes bare."""
+    shown = [
+        x
+        for x, output in zip(results, signature.outputs, strict=True)
+        if intermediate or not output.intermediate
+    ]
+    return shown[0] if len(shown) == 1 else tuple(shown) or None
+
+
+def flatten(values: Sequence[Any]) -> list[Any]:
+    """The tensors among values that may be lists of them, or None."""
+    return [x for value in values for x in (value if isinstance(value, list) else (value,)) if x is not None]

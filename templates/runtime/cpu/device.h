@@ -1,0 +1,347 @@
+// Runs a nest's loops on the CPU, a vector at a time. A kernel core includes
+// this header alone.
+#pragma once
+
+#include <utility>
+
+#include "opgen/runtime/cpu/block.h"
+#include "opgen/runtime/cpu/math.h"
+#include "opgen/runtime/cpu/random.h"
+
+#define OPGEN_DEVICE cpu
+
+namespace opgen::cpu {
+
+template <Combine kOp, typename V>
+OPGEN_INLINE V Combined(V a, V b) {
+  if constexpr (kOp == Combine::kSum) return a + b;
+  if constexpr (kOp == Combine::kProd) return a * b;
+  if constexpr (kOp == Combine::kMax) return Maximum(a, b);
+  if constexpr (kOp == Combine::kMin) return Minimum(a, b);
+}
+
+template <int kDistance, typename V, int... kLane>
+OPGEN_INLINE V Swapped(V x, std::integer_sequence<int, kLane...>) {
+#if defined(__clang__)
+  return {__builtin_shufflevector(x.v, x.v, (kLane ^ kDistance)...)};
+#else
+  return {__builtin_shuffle(x.v, decltype(AsBits(x)){(kLane ^ kDistance)...})};
+#endif
+}
+
+// Combines all lanes into each of them.
+template <int kDistance, typename R, int N, typename Function>
+OPGEN_INLINE Vec<R, N> AcrossLanes(Vec<R, N> x, Function combine) {
+  if constexpr (kDistance == 0) {
+    return x;
+  } else {
+    return AcrossLanes<kDistance / 2>(
+        combine(x, Swapped<kDistance>(x, std::make_integer_sequence<int, N>())),
+        combine);
+  }
+}
+
+// Where a loop stands in one slot.
+template <typename S, int N>
+struct Position {
+  using R = typename S::Register;
+  using T = Bits<typename S::Storage>;
+  static constexpr bool kWatchesNan = kIsFloat<R> && S::kOp >= Combine::kMax;
+
+  OPGEN_INLINE explicit Position(const Access& access)
+      : row(access.data),
+        row_step(access.row_step),
+        column_step(access.column_step),
+        mode(access.mode),
+        table(access.table) {}
+
+  // A row that is one element is spread over `spare`, so that no load branches.
+  OPGEN_INLINE void StartRow(char* spare) {
+    from = row;
+    if (S::kRole != Role::kIndex && S::kRole != Role::kTable &&
+        mode == Mode::kSame) {
+      T value;
+      __builtin_memcpy(&value, row, sizeof(T));
+      const Raw<T, N> spread = value - Raw<T, N>{};
+      __builtin_memcpy(spare, &spread, sizeof(spread));
+      from = spare;
+    }
+  }
+
+  OPGEN_INLINE void StartPart() {
+    part = Splat<N>(Identity<R>(S::kOp));
+    if constexpr (kWatchesNan) nans = Splat<N>(R());
+  }
+
+  OPGEN_INLINE void Accumulate(Vec<R, N> x) {
+    if constexpr (kWatchesNan) {
+      // Kept apart, the search for a NaN adds nothing to the chain of maxima.
+      part = Extreme(x, part);
+      nans.v = x.v != x.v ? x.v : nans.v;
+    } else {
+      part = Combined<S::kOp>(part, x);
+    }
+  }
+
+  static OPGEN_INLINE Vec<R, N> Extreme(Vec<R, N> a, Vec<R, N> b) {
+    return {S::kOp == Combine::kMax ? (a.v > b.v ? a.v : b.v)
+                                    : (a.v < b.v ? a.v : b.v)};
+  }
+
+  OPGEN_INLINE Vec<R, N> FinishPart() const {
+    const auto all =
+        kWatchesNan ? Vec<R, N>{nans.v != nans.v ? nans.v : part.v} : part;
+    return AcrossLanes<N / 2>(
+        all, [](auto a, auto b) __attribute__((always_inline)) {
+          return Combined<S::kOp>(a, b);
+        });
+  }
+
+  char* row;
+  const char* from = nullptr;
+  int64_t row_step, column_step;
+  Mode mode;
+  const Operand* table;
+  Vec<R, N> part{}, nans{};
+  double earlier = 0;  // the sum of a long row's earlier parts
+};
+
+template <typename S, int N>
+__attribute__((noinline)) Vec<typename S::Register, N> GatherLanes(
+    const Operand* table,
+    char* data,
+    int64_t step,
+    Vec<int64_t, N> index,
+    int count,
+    bool* out_of_range) {
+  using R = typename S::Register;
+  Raw<Bits<R>, N> found{};
+  for (int i = 0; table != nullptr && i < count; ++i) {
+    const int64_t position =
+        index.v[i] < 0 ? index.v[i] + table->table_extent : index.v[i];
+    if (position < 0 || position >= table->table_extent) {
+      __atomic_store_n(out_of_range, true, __ATOMIC_RELAXED);
+      continue;
+    }
+    char* element =
+        data + i * step + position * table->table_stride * SizeOf(table->dtype);
+    char* lane = reinterpret_cast<char*>(&found) + i * sizeof(found[0]);
+    if (table->dtype == Traits<R>::kDType) {
+      std::memcpy(lane, element, sizeof(found[0]));
+    } else {
+      CopyRows(
+          {element, 0, 0, table->dtype}, {lane, 0, 0, Traits<R>::kDType}, 1, 1);
+    }
+  }
+  return Widen<R, N>(found);
+}
+
+template <int N, typename Slots, typename Sinks>
+struct Cursor;
+
+template <int N, typename... S, typename... Sink>
+struct Cursor<N, Types<S...>, Types<Sink...>> : Position<S, N>... {
+  static constexpr bool kReduces = ((Sink::kRole == Role::kReduce) || ...);
+  template <typename One>
+  static constexpr bool kWrites = (std::is_same_v<One, Sink> || ...);
+
+  OPGEN_INLINE Cursor(const Block& block, const Scalar* scalars)
+      : Position<S, N>(block.slots[S::kSlot])...,
+        scalars(scalars),
+        out_of_range(block.out_of_range) {}
+
+  template <typename One>
+  OPGEN_INLINE Position<One, N>& Of() {
+    return *this;
+  }
+
+  OPGEN_INLINE const Scalar& scalar(int number) const {
+    return scalars[number];
+  }
+
+  template <typename R>
+  OPGEN_INLINE Vec<R, N> Splat(R value) const {
+    return cpu::Splat<N>(value);
+  }
+
+  template <typename One>
+  OPGEN_INLINE auto Load(One) {
+    auto& at = Of<One>();
+    if constexpr (One::kRole == Role::kIndex) {
+      Raw<int64_t, N> lane;
+      for (int i = 0; i < N; ++i) lane[i] = i;
+      return Vec<int64_t, N>{lane * at.column_step + FirstIndex(at)};
+    } else {
+      using T = Bits<typename One::Storage>;
+      return Widen<typename One::Storage, N>(
+          span.template Read<T>(at.from + column * at.column_step));
+    }
+  }
+
+  template <typename One>
+  OPGEN_INLINE int64_t LoadWord(One) {
+    Bits<typename One::Storage> word;
+    __builtin_memcpy(&word, Of<One>().row, sizeof(word));
+    return word;
+  }
+
+  template <typename One>
+  OPGEN_INLINE auto Gather(One, Vec<int64_t, N> index) {
+    auto& at = Of<One>();
+    return GatherLanes<One>(at.table,
+                            at.row + column * at.column_step,
+                            at.column_step,
+                            index,
+                            span.count,
+                            out_of_range);
+  }
+
+  template <typename One, typename R>
+  OPGEN_INLINE Vec<R, N> Random(One, R, int64_t seed, int64_t offset) {
+    return Draw<R, N>(
+        seed, offset, FirstIndex(Of<One>()), Of<One>().column_step);
+  }
+
+  template <typename One>
+  OPGEN_INLINE bool IsKept(One) {
+    return OPGEN_LIKELY(Of<One>().mode != Mode::kOff);
+  }
+
+  template <typename One, typename V>
+  OPGEN_INLINE void Store(One, V value) {
+    using R = typename One::Register;
+    auto& at = Of<One>();
+    if constexpr (One::kRole == Role::kReduce) {
+      if (OPGEN_LIKELY(at.mode >= Mode::kAcross)) {
+        const auto x = Cast<R>(value);
+        return at.Accumulate(
+            span.count == N
+                ? x
+                : Where(span.Active(), x, Splat(Identity<R>(One::kOp))));
+      }
+      if (at.mode == Mode::kAlong) {
+        char* totals = at.row + column * sizeof(Bits<R>);
+        const auto before = Widen<R, N>(span.template Read<Bits<R>>(totals));
+        return span.template Write<Bits<R>>(
+            totals, Narrow<R>(Combined<One::kOp>(before, Cast<R>(value))));
+      }
+    }
+    using T = Bits<typename One::Storage>;
+    if (sizeof...(Sink) == 1 || OPGEN_LIKELY(at.mode != Mode::kOff)) {
+      span.template Write<T>(at.row + column * sizeof(T),
+                             Narrow<typename One::Storage>(value));
+    }
+  }
+
+  OPGEN_INLINE void StartRow(char (*spare)[kVectorBytes]) {
+    ((kWrites<S> ? void() : Of<S>().StartRow(spare[S::kSlot])), ...);
+    (StartTotal<Sink>(), ...);
+  }
+
+  // Moves a float sum out of its lanes, before they have lost many digits.
+  OPGEN_INLINE void EndPart() { (EndPartOf<Sink>(), ...); }
+
+  OPGEN_INLINE void EndRow(bool in_parts) {
+    (EndTotal<Sink>(in_parts), ...);
+    ((Of<S>().row = reinterpret_cast<char*>(
+          reinterpret_cast<intptr_t>(Of<S>().row) + Of<S>().row_step)),
+     ...);
+  }
+
+  const Scalar* scalars;
+  bool* out_of_range;
+  int64_t column = 0;
+  Span<N> span{N};
+
+ private:
+  template <typename At>
+  OPGEN_INLINE int64_t FirstIndex(const At& at) const {
+    return reinterpret_cast<intptr_t>(at.row) + column * at.column_step;
+  }
+
+  template <typename One>
+  static constexpr bool kSumsFloats =
+      One::kOp == Combine::kSum && kIsFloat<typename One::Register>;
+
+  template <typename One>
+  OPGEN_INLINE void StartTotal() {
+    if constexpr (One::kRole == Role::kReduce) {
+      Of<One>().StartPart();
+      Of<One>().earlier = 0;
+    }
+  }
+
+  template <typename One>
+  OPGEN_INLINE void EndPartOf() {
+    if constexpr (kSumsFloats<One>) {
+      Of<One>().earlier += Of<One>().FinishPart().v[0];
+      Of<One>().StartPart();
+    }
+  }
+
+  template <typename One>
+  OPGEN_INLINE void EndTotal(bool in_parts) {
+    if constexpr (One::kRole == Role::kReduce) {
+      using R = typename One::Register;
+      auto& at = Of<One>();
+      if (at.mode < Mode::kAcross) return;
+      auto total = at.FinishPart();
+      if constexpr (kSumsFloats<One>) {
+        if (in_parts) total = Splat(R(total.v[0] + at.earlier));
+      }
+      if (OPGEN_LIKELY(at.mode == Mode::kOnce)) {
+        const auto last = Narrow<typename One::Storage>(total)[0];
+        __builtin_memcpy(at.row, &last, sizeof(last));
+      } else {
+        Bits<R>* before = reinterpret_cast<Bits<R>*>(at.row);
+        *before = Narrow<R>(Combined<One::kOp>(Splat(R(*before)), total))[0];
+      }
+    }
+  }
+};
+
+template <typename Nest, int kLoop, typename TheLoop>
+void RunLoop(const Block& block) {
+  constexpr int N = kVectorBytes / TheLoop::kWidest;
+  using At = Cursor<N, typename Nest::Slots, typename TheLoop::Sinks>;
+  constexpr int64_t kPart = 64 * N;
+  alignas(
+      kVectorBytes) char spare[Describe<Nest>::kInfo.slot_count][kVectorBytes];
+  // A copy that no store can reach, so that its values stay in registers.
+  Scalar scalars[Nest::kScalars + 1];
+  __builtin_memcpy(scalars, block.scalars, sizeof(scalars));
+  At at(block, scalars);
+  const int64_t columns = block.columns;
+  for (int64_t rows = block.rows; rows > 0; --rows) {
+    at.StartRow(spare);
+    at.span = Span<N>(N);
+    for (at.column = 0; at.column < columns;) {
+      if (!OPGEN_LIKELY(columns - at.column >= N))
+        at.span = Span<N>(columns - at.column);
+      Nest::Run(at, Pass<kLoop>());
+      at.column += N;
+      if (At::kReduces && !OPGEN_LIKELY(at.column % kPart != 0)) at.EndPart();
+    }
+    at.EndRow(at.column >= kPart);
+  }
+}
+
+template <typename Nest, typename... L, int... kLoop>
+void RunLoops(Call* call,
+              Binder* arguments,
+              Types<L...>,
+              std::integer_sequence<int, kLoop...>) {
+  static constexpr LoopFunction kLoops[] = {&RunLoop<Nest, kLoop, L>...};
+  RunNest(call, Describe<Nest>::kInfo, kLoops, arguments);
+}
+
+template <typename Nest>
+void Run(Call* call, Binder* arguments) {
+  constexpr int kCount = Describe<Nest>::kInfo.loop_count;
+  RunLoops<Nest>(call,
+                 arguments,
+                 typename Nest::Loops(),
+                 std::make_integer_sequence<int, kCount>());
+}
+
+}  // namespace opgen::cpu

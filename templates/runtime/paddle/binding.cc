@@ -1,0 +1,544 @@
+#include "opgen/runtime/paddle/binding.h"
+
+#include <charconv>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+
+#include "paddle/phi/api/ext/op_meta_info.h"
+#include "paddle/phi/backends/context_pool.h"
+#include "paddle/phi/core/compat/convert_utils.h"
+#include "paddle/phi/core/custom_kernel.h"
+
+namespace opgen {
+namespace {
+
+namespace errors = common::errors;
+
+// How a custom op's flat tensors make up an entry's arguments and outputs.
+struct Layout {
+  std::string name;
+  std::string refusal;      // set where this order of derivative does not exist
+  std::vector<Value> args;  // a tensor: [first, count], or [] if absent; an
+                            // attribute: its number
+  std::vector<Value> counts;  // of each output
+  std::vector<Value>
+      likes;  // for each flat input: one with the shape of its zeros, or -1
+  std::vector<Value> dtypes;  // for each flat output of a gradient: the
+                              // forward's input that it belongs to
+  std::vector<Value> shared;  // for each flat output: the flat input that it
+                              // overwrites in place, or -1
+  const Binding* binding = nullptr;
+};
+
+struct Registry {
+  std::shared_mutex mutex;
+  std::map<std::string, const Binding*> bindings;
+  std::map<std::pair<std::string, int>, Layout> layouts;
+};
+
+Registry& TheRegistry() {
+  static Registry* registry = new Registry;
+  return *registry;
+}
+
+// `i12 `, `f0.5 `, `s5 hello` or `l2 ` and two more values.
+Value Parse(std::string_view* text, int depth = 0) {
+  Value value;
+  const size_t space = text->find(' ');
+  PADDLE_ENFORCE_EQ(
+      space != text->npos && depth < 8,
+      true,
+      errors::InvalidArgument("An opgen op's attributes are damaged."));
+  const char kind = text->front();
+  if (kind == 'f') {
+    value.number.is_int = false;
+    std::from_chars(text->data() + 1, text->data() + space, value.number.real);
+  } else {
+    int64_t whole = 0;
+    std::from_chars(text->data() + 1, text->data() + space, whole);
+    value.number = whole;
+  }
+  text->remove_prefix(space + 1);
+  if (kind == 's') {
+    value.text = text->substr(0, value.number.whole);
+    text->remove_prefix(value.text.size());
+  }
+  for (int64_t i = 0; kind == 'l' && i < value.number.whole; ++i)
+    value.items.push_back(Parse(text, depth + 1));
+  return value;
+}
+
+std::vector<Value> ParseAll(std::string_view text) {
+  std::vector<Value> values;
+  values.reserve(12);
+  while (!text.empty()) values.push_back(Parse(&text));
+  return values;
+}
+
+// What every call sends ahead of the op's own attributes.
+enum Header { kName, kMode, kPlace, kUnwanted, kDtypes, kAttributes };
+enum Mode { kPlain, kInPlace, kComposite };
+
+// An absent output is a tensor of this shape, since a custom op must give one.
+const std::vector<int64_t> kAbsent(7, 0);
+
+phi::DenseTensor& Dense(const paddle::Tensor& x) {
+  PADDLE_ENFORCE_EQ(
+      x.is_dense_tensor(),
+      true,
+      errors::InvalidType("opgen's kernels take dense tensors alone."));
+  return *static_cast<phi::DenseTensor*>(x.impl().get());
+}
+
+phi::Place ParsePlace(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  const std::string kind = text.substr(0, colon);
+  const int device =
+      colon == text.npos ? 0 : std::atoi(text.c_str() + colon + 1);
+  if (kind == "cpu") return phi::CPUPlace();
+  if (kind == "gpu") return phi::GPUPlace(device);
+  if (kind == "xpu") return phi::XPUPlace(device);
+  return phi::CustomPlace(kind, device);
+}
+
+}  // namespace
+
+struct Frame::State {
+  State(const std::vector<paddle::any>& attrs, int order, bool running)
+      : values(ParseAll(paddle::any_cast<const std::string&>(attrs.at(0)))),
+        order(order),
+        running(running) {
+    Registry& registry = TheRegistry();
+    const std::shared_lock lock(registry.mutex);
+    layout = &registry.layouts.at({values.at(kName).text, order});
+  }
+
+  void MakeOutputs() {
+    const bool in_place =
+        order == 0 && values.at(kMode).number.whole == kInPlace;
+    for (const Value& count : layout->counts) {
+      firsts.push_back(outputs.size());
+      for (int64_t i = 0; i < count.number.whole; ++i) {
+        const int64_t shared =
+            in_place ? layout->shared.at(outputs.size()).number.whole : -1;
+        outputs.push_back(shared < 0 ? std::make_shared<phi::DenseTensor>()
+                                     : std::make_shared<phi::DenseTensor>(
+                                           Dense(inputs.at(shared))));
+        if (shared < 0) outputs.back()->set_type(phi::DataType::UNDEFINED);
+      }
+    }
+    firsts.push_back(outputs.size());
+  }
+
+  template <typename Item, typename Make>
+  std::vector<Item> Each(int argument, Make make) {
+    std::vector<Item> items;
+    const std::vector<Value>& range = layout->args.at(argument).items;
+    for (int64_t i = 0; !range.empty() && i < range[1].number.whole; ++i)
+      items.push_back(make(inputs.at(range[0].number.whole + i)));
+    return items;
+  }
+
+  bool Has(int argument) const {
+    return !layout->args.at(argument).items.empty();
+  }
+  paddle::Tensor& First(int argument) {
+    return inputs.at(layout->args.at(argument).items.at(0).number.whole);
+  }
+
+  bool Wanted(size_t output) const {
+    if (order != 1) return true;
+    for (const Value& input : values.at(kUnwanted).items) {
+      if (input.number.whole == layout->dtypes.at(output).number.whole)
+        return false;
+    }
+    return true;
+  }
+
+  std::vector<Value> values;
+  int order;
+  bool running;
+  const Layout* layout;
+  std::vector<paddle::Tensor> inputs;
+  std::vector<std::shared_ptr<phi::DenseTensor>> outputs;
+  std::vector<size_t> firsts;
+  std::deque<phi::MetaTensor> metas;
+  phi::Place place;
+  const phi::Kernel* kernel = nullptr;
+  size_t returned = 0;
+};
+
+const Value& Frame::ValueOf(int argument) const {
+  return state_.values.at(kAttributes +
+                          state_.layout->args.at(argument).number.whole);
+}
+
+phi::Place Frame::Read(const Value&, phi::Place*) const { return state_.place; }
+phi::MetaConfig Frame::Config() const { return {state_.running, false}; }
+const phi::Kernel& Frame::kernel() const { return *state_.kernel; }
+const phi::DeviceContext& Frame::context() const {
+  return *phi::DeviceContextPool::Instance().Get(state_.place);
+}
+
+const phi::MetaTensor& Frame::Meta(int argument) {
+  return state_.Has(argument) ? state_.metas.emplace_back(Input(argument))
+                              : state_.metas.emplace_back();
+}
+
+std::vector<const phi::MetaTensor*> Frame::Metas(int argument) {
+  return state_.Each<const phi::MetaTensor*>(
+      argument, [&](auto& x) { return &state_.metas.emplace_back(Dense(x)); });
+}
+
+const phi::DenseTensor& Frame::Input(int argument) {
+  return Dense(state_.First(argument));
+}
+const paddle::Tensor& Frame::ApiInput(int argument) {
+  return state_.First(argument);
+}
+
+std::vector<const phi::DenseTensor*> Frame::Inputs(int argument) {
+  return state_.Each<const phi::DenseTensor*>(
+      argument, [](auto& x) { return &Dense(x); });
+}
+
+std::vector<paddle::Tensor> Frame::ApiInputs(int argument) {
+  return state_.Each<paddle::Tensor>(argument, [](auto& x) { return x; });
+}
+
+#define OPGEN_OPTIONAL(Name, ...)                                     \
+  paddle::optional<__VA_ARGS__> Frame::Optional##Name(int argument) { \
+    if (!state_.Has(argument)) return paddle::none;                   \
+    return Name(argument);                                            \
+  }
+OPGEN_OPTIONAL(Metas, std::vector<const phi::MetaTensor*>)
+OPGEN_OPTIONAL(Input, phi::DenseTensor)
+OPGEN_OPTIONAL(Inputs, std::vector<const phi::DenseTensor*>)
+OPGEN_OPTIONAL(ApiInput, paddle::Tensor)
+OPGEN_OPTIONAL(ApiInputs, std::vector<paddle::Tensor>)
+
+std::vector<phi::MetaTensor*> Frame::MetaOutputs(int output) {
+  std::vector<phi::MetaTensor*> items;
+  for (size_t i = state_.firsts[output]; i < state_.firsts[output + 1]; ++i) {
+    items.push_back(&state_.metas.emplace_back(state_.outputs[i].get()));
+  }
+  return items;
+}
+
+std::vector<phi::DenseTensor*> Frame::Outputs(int output) {
+  std::vector<phi::DenseTensor*> items;
+  for (size_t i = state_.firsts[output]; i < state_.firsts[output + 1]; ++i) {
+    items.push_back(state_.Wanted(i) ? state_.outputs[i].get() : nullptr);
+  }
+  return items;
+}
+
+phi::MetaTensor* Frame::MetaOutput(int output) {
+  const size_t i = state_.firsts[output];
+  return i < state_.firsts[output + 1]
+             ? &state_.metas.emplace_back(state_.outputs[i].get())
+             : nullptr;
+}
+
+phi::DenseTensor* Frame::Output(int output) {
+  const size_t i = state_.firsts[output];
+  return i < state_.firsts[output + 1] && state_.Wanted(i)
+             ? state_.outputs[i].get()
+             : nullptr;
+}
+
+void Frame::Return(const paddle::Tensor& result) {
+  const size_t i = state_.firsts.at(state_.returned);
+  if (i < state_.firsts.at(++state_.returned) && result.defined())
+    *state_.outputs[i] = Dense(result);
+}
+
+void Frame::Return(const std::vector<paddle::Tensor>& results) {
+  for (size_t i = 0; i < results.size(); ++i)
+    *state_.outputs.at(state_.firsts.at(state_.returned) + i) =
+        Dense(results[i]);
+  ++state_.returned;
+}
+
+void Frame::Select(const char* kernel,
+                   int attribute,
+                   int tensor,
+                   phi::DataType dtype,
+                   const char* source,
+                   std::initializer_list<int> inputs) {
+  if (tensor >= 0 && !Inputs(tensor).empty())
+    dtype = state_.First(tensor).dtype();
+  if (attribute >= 0 &&
+      Attr<phi::DataType>(attribute) != phi::DataType::UNDEFINED)
+    dtype = Attr<phi::DataType>(attribute);
+  const phi::Backend backend = phi::TransToPhiBackend(state_.place);
+  const auto& factory = phi::KernelFactory::Instance();
+  state_.kernel = &factory.SelectKernel(
+      kernel, {backend, phi::DataLayout::ALL_LAYOUT, dtype});
+  if (!state_.kernel->IsValid()) {
+    std::string known;
+    for (int number = 1;
+         number < static_cast<int>(phi::DataType::NUM_DATA_TYPES);
+         ++number) {
+      const phi::KernelKey key(backend,
+                               phi::DataLayout::ALL_LAYOUT,
+                               static_cast<phi::DataType>(number));
+      if (factory.SelectKernel(kernel, key).IsValid())
+        known +=
+            (known.empty() ? "" : ", ") + ToText(static_cast<DType>(number));
+    }
+    PADDLE_ENFORCE_EQ(
+        known.empty(),
+        false,
+        errors::NotFound(
+            "%s: no kernel is loaded for %s; pass that device to opgen.load.",
+            state_.layout->name,
+            state_.place));
+    PADDLE_THROW(
+        errors::InvalidType("%s: %s must be one of %s, but received %s.",
+                            state_.layout->name,
+                            source,
+                            known,
+                            ToText(FromPhi(dtype))));
+  }
+  size_t position = 0;
+  for (int argument : inputs) {
+    if (state_.kernel->InputAt(position++).backend == phi::Backend::ALL_BACKEND)
+      continue;
+    state_.Each<bool>(argument, [&](paddle::Tensor& x) {
+      if (x.initialized() && x.place() != state_.place)
+        x = x.copy_to(state_.place, /*blocking=*/true);
+      return true;
+    });
+  }
+}
+
+Binding::Binding(const char* name, void (*infer)(Frame*), void (*run)(Frame*))
+    : infer(infer), run(run) {
+  const std::unique_lock lock(TheRegistry().mutex);
+  TheRegistry().bindings[infer ? name : std::string(name) + "/rule"] = this;
+}
+
+namespace {
+
+// Dygraph passes nothing for the gradient of an output that was not used.
+void FillMissing(Frame::State* state) {
+  for (size_t i = 0; i < state->inputs.size(); ++i) {
+    paddle::Tensor& x = state->inputs[i];
+    if (x.defined() && (x.has_allocation() || x.numel() == 0)) continue;
+    const int64_t like = state->layout->likes.at(i).number.whole;
+    PADDLE_ENFORCE_GE(
+        like,
+        0,
+        errors::InvalidArgument("%s: an input has no elements yet.",
+                                state->layout->name));
+    const paddle::Tensor& model = state->inputs.at(like);
+    auto zeros = std::make_shared<phi::DenseTensor>();
+    void* data = phi::DeviceContextPool::Instance()
+                     .Get(phi::CPUPlace())
+                     ->Alloc(&zeros->Resize(model.dims()), model.dtype());
+    if (data) std::memset(data, 0, zeros->numel() * phi::SizeOf(model.dtype()));
+    x = paddle::Tensor(zeros);
+  }
+}
+
+template <int kOrder>
+void RunKernel(paddle::CustomOpKernelContext* context) {
+  Frame::State state(context->Attrs(), kOrder, true);
+  const Layout& layout = *state.layout;
+  if (!layout.refusal.empty())
+    PADDLE_THROW(errors::Unimplemented("%s", layout.refusal));
+  state.inputs = *context->AllMutableInput();
+  const auto placed = std::find_if(state.inputs.begin(),
+                                   state.inputs.end(),
+                                   [](auto& x) { return x.initialized(); });
+  const std::string& named = state.values.at(kPlace).text;
+  const bool by_name =
+      !named.empty() && (kOrder == 0 || placed == state.inputs.end());
+  state.place = by_name                        ? ParsePlace(named)
+                : placed == state.inputs.end() ? phi::CPUPlace()
+                                               : placed->place();
+  FillMissing(&state);
+  state.MakeOutputs();
+  Frame frame(&state);
+  const bool composite = state.values.at(kMode).number.whole == kComposite;
+  (composite ? TheRegistry().bindings.at(layout.name + "/rule")
+             : layout.binding)
+      ->run(&frame);
+
+  const phi::DeviceContext& device =
+      *phi::DeviceContextPool::Instance().Get(state.place);
+  for (size_t i = 0; i < state.outputs.size(); ++i) {
+    phi::DenseTensor* output = state.outputs[i].get();
+    if (!output->has_allocation()) {
+      // An unwanted gradient keeps its shape, for the zeros of a second
+      // derivative.
+      const bool absent = output->dtype() == phi::DataType::UNDEFINED ||
+                          output->numel() < 0 ||
+                          (state.Wanted(i) && output->numel() > 0);
+      if (absent) output->Resize(common::make_ddim(kAbsent));
+      device.Alloc(output, absent ? phi::DataType::FLOAT32 : output->dtype());
+    }
+    context->MutableOutputAt(i)->set_impl(state.outputs[i]);
+  }
+}
+
+// Paddle asks for the shapes and then for the dtypes, but InferMeta gives both.
+// An exception here would end the process, so Python fetches the message.
+thread_local std::vector<phi::DataType> inferred_dtypes;
+thread_local std::string inference_error;
+
+template <int kOrder>
+std::vector<std::vector<int64_t>> InferShapes(
+    const std::vector<std::vector<int64_t>>& shapes,
+    const std::vector<std::vector<std::vector<int64_t>>>&,
+    const std::vector<paddle::any>& attrs) {
+  Frame::State state(attrs, kOrder, false);
+  const std::vector<Value>& dtypes = state.values.at(kDtypes).items;
+  const auto dtype = [&](int64_t input) {
+    return 0 <= input && input < Count(dtypes)
+               ? static_cast<phi::DataType>(dtypes[input].number.whole)
+               : phi::DataType::FLOAT32;
+  };
+  state.values[kMode].number = 0;
+  state.MakeOutputs();
+  inference_error.clear();
+  try {
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      const phi::DenseTensorMeta meta(dtype(kOrder == 0 ? i : -1),
+                                      common::make_ddim(shapes[i]));
+      state.inputs.emplace_back(std::make_shared<phi::DenseTensor>(
+          std::shared_ptr<phi::Allocation>(), meta));
+    }
+    Frame frame(&state);
+    // A gradient has the shape of what it belongs to, if that is at hand.
+    const bool shared =
+        kOrder > 0 && std::all_of(state.layout->shared.begin(),
+                                  state.layout->shared.end(),
+                                  [](auto& v) { return v.number.whole >= 0; });
+    for (size_t i = 0; shared && i < state.outputs.size(); ++i)
+      *state.outputs[i] =
+          Dense(state.inputs.at(state.layout->shared[i].number.whole));
+    if (!shared && state.layout->binding) state.layout->binding->infer(&frame);
+  } catch (const common::enforce::EnforceNotMet& error) {
+    inference_error = std::to_string(static_cast<int>(error.code())) + " " +
+                      error.simple_error_str();
+  } catch (const std::exception& error) {
+    inference_error = std::string("0 ") + error.what();
+  }
+  std::vector<std::vector<int64_t>> result;
+  inferred_dtypes.clear();
+  for (size_t i = 0; i < state.outputs.size(); ++i) {
+    const phi::DenseTensor& output = *state.outputs[i];
+    const bool absent = output.dtype() == phi::DataType::UNDEFINED;
+    result.push_back(absent ? kAbsent : common::vectorize(output.dims()));
+    inferred_dtypes.push_back(
+        kOrder > 0 ? dtype(state.layout->dtypes.at(i).number.whole)
+        : absent   ? phi::DataType::FLOAT32
+                   : output.dtype());
+  }
+  return result;
+}
+
+std::vector<phi::DataType> InferDtypes(
+    const std::vector<phi::DataType>&,
+    const std::vector<std::vector<phi::DataType>>&,
+    const std::vector<paddle::any>&) {
+  return inferred_dtypes;
+}
+
+std::vector<std::string> Texts(const Value& list) {
+  std::vector<std::string> texts;
+  for (const Value& item : list.items) texts.push_back(item.text);
+  return texts;
+}
+
+bool SameParameters(const phi::KernelArgsDef& a, const phi::KernelArgsDef& b) {
+  const auto same = [](const auto& p, const auto& q) {
+    return std::equal(p.begin(),
+                      p.end(),
+                      q.begin(),
+                      q.end(),
+                      [](const auto& x, const auto& y) {
+                        return x.type_index == y.type_index;
+                      });
+  };
+  return same(a.input_defs(), b.input_defs()) &&
+         same(a.attribute_defs(), b.attribute_defs()) &&
+         same(a.output_defs(), b.output_defs());
+}
+
+}  // namespace
+}  // namespace opgen
+
+extern "C" {
+
+// Declares one order of a custom op. The fields are those of a Layout.
+OPGEN_API void opgen_declare(const char* description, size_t size) {
+  using namespace opgen;  // NOLINT
+  const std::vector<Value> v = ParseAll({description, size});
+  const int order = v[1].number.whole;
+  Registry& registry = TheRegistry();
+  const std::unique_lock lock(registry.mutex);
+  Layout& layout = registry.layouts[{v[0].text, order}];
+  layout = {v[2].text,
+            v[3].text,
+            v[6].items,
+            v[7].items,
+            v[8].items,
+            v[9].items,
+            v[10].items};
+  layout.binding = registry.bindings[layout.name];
+  paddle::OpMetaInfoBuilder(std::string(v[0].text), order)
+      .Inputs(Texts(v[4]))
+      .Outputs(Texts(v[5]))
+      .Attrs({"call: std::string"})
+      .SetKernelFn(order == 0   ? RunKernel<0>
+                   : order == 1 ? RunKernel<1>
+                                : RunKernel<2>)
+      .SetInferShapeFn(order == 0   ? InferShapes<0>
+                       : order == 1 ? InferShapes<1>
+                                    : InferShapes<2>)
+      .SetInferDtypeFn(InferDtypes);
+}
+
+// The error of this thread's last shape inference: Paddle's code, a space and
+// the message. Empty if there was none.
+OPGEN_API const char* opgen_inference_error() {
+  return opgen::inference_error.c_str();
+}
+
+// Commits the kernels that PD_REGISTER_PLUGIN_KERNEL has queued.
+OPGEN_API void opgen_register_plugin_kernels() {
+  auto& queue = phi::CustomKernelMap::Instance();
+  if (!queue.Kernels().empty()) queue.RegisterCustomKernels();
+}
+
+// How many of our kernels for an op have the parameter types of Paddle's own,
+// or -1 if any has not. With `commit`, they take its place.
+OPGEN_API int opgen_replace(const char* name, bool commit) {
+  auto& kernels = phi::KernelFactory::Instance().kernels();
+  const auto ours = kernels.find(std::string("opgen_") + name),
+             theirs = kernels.find(name);
+  if (ours == kernels.end() || theirs == kernels.end()) return 0;
+  int count = 0;
+  for (const auto& [key, kernel] : ours->second) {
+    const auto model = std::find_if(
+        theirs->second.begin(),
+        theirs->second.end(),
+        [backend = key.backend()](const auto& entry) {
+          return entry.first.backend() == backend &&
+                 entry.first.layout() == phi::DataLayout::ALL_LAYOUT;
+        });
+    if (model == theirs->second.end()) continue;
+    if (!opgen::SameParameters(kernel.args_def(), model->second.args_def()))
+      return -1;
+    if (commit) theirs->second[key] = kernel;
+    ++count;
+  }
+  return count;
+}
+
+}  // extern "C"
