@@ -156,7 +156,7 @@ class Linker:
     def _check_backward(self, entry: Entry, op: Op) -> None:
         if op.backward is None:
             return
-        if op.backward.value == "auto" and not op.compute:
+        if op.backward.value == "auto" and not op.compute and not entry.is_backward:
             hint = "add a `compute`, or name a `backward_op` entry"
             self.error(entry, "unknown-backward", op.backward.span, "`backward: auto` needs a formula", hint)
         elif op.backward.value != "auto" and op.span not in self.backward and is_own(op):
