@@ -96,7 +96,7 @@ Tensor Slice(
     const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
   Tensor part = x;
   if (!x.present) return part;
-  const int64_t count = -FloorDivide(start - stop, step),
+  const int64_t count = -Quotient(start - stop, step),
                 extent = At(x.shape, axis);
   const int64_t last = start + (count - 1) * step;
   if (axis < 0 || axis >= x.shape.size() || count < 0 ||

@@ -67,7 +67,7 @@ OPERATIONS = {
         )
         for name in REAL_FUNCTIONS.split()
     },
-    **_shared("same", "smaller", "larger", "floor_divide", "modulo", "with_item", "sublist", "repeat"),
+    **_shared("same", "smaller", "larger", "quotient", "modulo", "with_item", "sublist", "repeat"),
     **_shared("item", "at"),
     **_shared("int", "int_power", "to_int", "index_of", "wrap_axis"),
     **_shared("float", "to_float", "mean_scale", "least_from", "greatest_below"),
@@ -148,7 +148,7 @@ def _simplify(op: str, a: Node, b: Node | None = None, *rest: Node) -> Node | No
             return a
         case "mul" if _is(a, 1):
             return b
-        case "floor_divide" if a.type == "int" and _is(b, 1):
+        case "quotient" if a.type == "int" and _is(b, 1):
             return a
         case "join" if _is(a, ()) or _is(b, ()):
             return b if _is(a, ()) else a

@@ -25,7 +25,7 @@ _META_NAMES = {
     "subtract": "sub",
     "multiply": "mul",
     "negative": "neg",
-    "floor_divide": "floor_divide",
+    "floor_divide": "quotient",
     "remainder": "modulo",
     "maximum": "larger",
     "minimum": "smaller",

@@ -110,7 +110,7 @@ def slice_count(start: Node, stop: Node, step: Node) -> Node:
     """How many elements a slice has, once its bounds are in range and in the order of its step."""
     if step.is_const and step.value == 1:
         return apply("sub", stop, start)
-    return apply("neg", apply("floor_divide", apply("sub", start, stop), step))
+    return apply("neg", apply("quotient", apply("sub", start, stop), step))
 
 
 def splat(value: Meta, dtype: Node) -> Node:

@@ -367,7 +367,7 @@ def split(scope: Scope, x: Value, num: Value, axis: Value = None) -> Value:
     extent = apply("at", tensor.shape, number)
     even = meta.all_of(apply("gt", count, 0), apply("eq", apply("modulo", extent, count), 0))
     scope.expect(even, "the axis does not split evenly")
-    size = apply("floor_divide", extent, count)
+    size = apply("quotient", extent, count)
     shape = apply("with_item", tensor.shape, number, size)
 
     def piece(start: Node, stop: Node) -> Node:

@@ -54,7 +54,7 @@ def divide(a: Any, b: Any) -> Any:
     return a * math.copysign(math.inf, b)
 
 
-def floor_divide(a: Extent, b: Extent) -> Extent:
+def quotient(a: Extent, b: Extent) -> Extent:
     return 0 if _known(b) and not b else a // b
 
 
@@ -155,7 +155,7 @@ def reshaped(shape: Shape, target: Shape) -> list[Extent]:
     for index, extent in enumerate(target):
         if _known(extent) and extent == -1:
             rest = math.prod(with_item(target, index, 1))
-            return with_item(target, index, floor_divide(math.prod(shape), larger(rest, 1)))
+            return with_item(target, index, quotient(math.prod(shape), larger(rest, 1)))
     return list(target)
 
 

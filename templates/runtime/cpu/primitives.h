@@ -191,7 +191,7 @@ __attribute__((noinline)) Vec<R, N> FloorDivide(Vec<R, N> x, Vec<R, N> y) {
           if (std::isinf(b) && std::isfinite(a))
             return a != 0 && (a < 0) != (b < 0) ? -1 : 0;
         }
-        return opgen::FloorDivide(a, b);
+        return Quotient(a, b);
       },
       x,
       y);
