@@ -42,6 +42,22 @@ def compare(tree: Path, generated: Path) -> tuple[list[str], list[str]]:
     return dense, [name for name in dense if before[name] != after[name]]
 
 
+def compare_infer_meta(tree: Path, generated: Path) -> tuple[list[str], list[str]]:
+    """The InferMeta functions that are generated, and those that the tree declares with other types."""
+
+    def declared(root: Path) -> dict[str, set[tuple[str, ...]]]:
+        functions = Codebase(files_under(root / "paddle/phi/infermeta")).functions
+        return {  # no entry says whether a function takes a MetaConfig
+            name: {
+                tuple(p.type for p in each.parameters or () if p.type != "MetaConfig") for each in overloads
+            }
+            for name, overloads in functions.items()
+        }
+
+    before, after = declared(tree), declared(generated)
+    return list(after), [name for name in after if not after[name] & before.get(name, set())]
+
+
 def round_trip(tree: Path, scratch: Path) -> tuple[list[str], list[str]]:
     specs, generated = scratch / "specs", scratch / "generated"
     for words in (["import", tree, "--to", specs], ["generate", specs, "--out", generated]):
@@ -53,10 +69,13 @@ def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
-        dense, different = round_trip(Path(sys.argv[1]), Path(scratch))
-    same = len(dense) - len(different)
-    print(f"{same} of {len(dense)} dense kernels are the same ({same / len(dense):.1%})")
-    print("different:", ", ".join(different) or "none")
+        tree = Path(sys.argv[1])
+        results = {"dense kernels": round_trip(tree, Path(scratch))}
+        results["InferMeta declarations"] = compare_infer_meta(tree, Path(scratch, "generated"))
+    for what, (names, different) in results.items():
+        same = len(names) - len(different)
+        print(f"{same} of {len(names)} {what} are the same ({same / len(names):.1%})")
+        print("different:", ", ".join(different) or "none")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,12 @@ class Diagnostic:
         lines = [f"{self.span}: {self.severity}[{self.code}]: {self.message}"]
         lines += [f"  {span}: {note}" for span, note in self.related]
         lines += [f"    {line}" for line in self.detail.splitlines()]
-        return "\n".join([*lines, f"  help: {self.help}"])
+        return "\n".join(map(_printable, [*lines, f"  help: {self.help}"]))
+
+
+def _printable(line: str) -> str:
+    """Messages quote their input, which must not steer a terminal or start a line of a CI log."""
+    return line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
 class OpgenError(Exception):

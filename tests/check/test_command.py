@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from opgen.check.catalogue import RULES
+from opgen.check.catalogue import EXPLAINED
 
 TREE = ("--tree", "tree")
 CPU = "cpu/blend_kernel.cc"
@@ -56,6 +56,7 @@ def test_github_annotations_stay_on_one_line(project):
     (line,) = project.run("check", "--specs-only", "a,b.yaml", "--format", "github").stdout.splitlines()
     assert line.startswith("::error file=a%2Cb.yaml,line=1,col=39,title=opgen unknown-key::")
     assert "100%25" in line
+    assert "unknown key `k\\n::error::100%`" in project.run("check", "--specs-only", "a,b.yaml").stdout
 
 
 def test_sarif(project):
@@ -184,8 +185,8 @@ def test_plain_specs_need_no_heavy_imports(project):
 
 
 def test_explain(project):
-    assert len(project.run("explain").stdout.splitlines()) == len(RULES)
-    for code, rule in RULES.items():
+    assert len(project.run("explain").stdout.splitlines()) == len(EXPLAINED)
+    for code, rule in EXPLAINED.items():
         text = project.run("explain", code).stdout
         assert rule.wrong.splitlines()[0] in text and rule.right.splitlines()[-1] in text
     assert "did you mean `grad-dtype`" in project.run("explain", "grad-dtypes").stderr

@@ -115,9 +115,7 @@ def test_any_text_is_read_or_refused_with_a_place(text):
     except CxxError as error:
         assert error.span.line <= text.count("\n") + 1
     else:
-        assert len(found.registrations) <= text.count("PD_REGISTER") * 2 ** text.count("#") * (
-            1 + text.count("M(")
-        )
+        assert all((each.name, each.dtypes) == ("f", ("int32",)) for each in found.registrations)
 
 
 def cap():

@@ -393,9 +393,9 @@ SPEC_CASES = [
         "while",
         "y = x\n    if scale > 0: y = x",
     ),
-    spec_case("compute-output", "out = y", "result = y", "y = x", "result = y\n    out = y"),
+    spec_case("compute-output", "out = y", "result = y", "Tensor(out)", "result = y\n    out = y"),
     spec_case("compute-recursion", "x * x", "square(x, None)", "square(x", "x ** 2"),
-    spec_case("compute-limit", "x * x", "x" + " + x" * 30_000, "y = x", "x" + " + x" * 30),
+    spec_case("compute-limit", "x * x", "x" + " + x" * 30_000, "compute: |", "x" + " + x" * 30),
     spec_case("compute-gradient", "y * scale", "y > scale", "backward: auto", "y * cast(y > scale, x.dtype)"),
     Case("fluid-errors", [(SOURCE, "common::", "platform::")], "platform", [(SOURCE, "common::", "phi::")]),
     Case(

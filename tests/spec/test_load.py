@@ -140,6 +140,20 @@ def test_another_encoding_is_named_as_the_cause(load):
     assert (found.span.line, "UTF-8" in found.help) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"```yaml\n{PAIR}```", "Markdown"),
+        (PAIR.replace("args: ", "args:\xa0"), "no-break"),
+        (PAIR.replace("  doc", "\tdoc"), "tabs"),
+        (f"{PAIR}---\n{PAIR}", "`---`"),
+    ],
+)
+def test_pasted_text_is_refused_with_its_cause(load, text, cause):
+    (found,) = load(text).diagnostics
+    assert cause in found.help
+
+
 @pytest.mark.parametrize("text", ["", "# nothing yet\n", "---\n", "[]"])
 def test_empty_files(load, text):
     assert (load(text).ops, load(text).diagnostics) == ((), ())

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 import yaml
 
-from opgen.spec.keys import BACKEND_KEYS, ENTRY_KEYS
+from opgen.spec.keys import BACKEND_KEYS, ENTRY_KEYS, INFER_META_KEYS, KERNEL_KEYS
 
 
 @pytest.fixture
@@ -70,3 +70,13 @@ def test_the_library_fits_the_schema(validator):
     assert files
     for file in files:
         validator.validate(yaml.safe_load(file.read_bytes()))
+
+
+def test_the_manual_has_every_key_and_a_sound_example(spec, run):
+    pages = [
+        (Path(__file__).parents[2] / "docs" / name).read_text("utf-8") for name in ("spec.md", "import.md")
+    ]
+    added = [name for keys in (ENTRY_KEYS, KERNEL_KEYS, INFER_META_KEYS) for name in keys if keys[name].added]
+    assert [name for name in (*added, *BACKEND_KEYS) if f"{name}`" not in "".join(pages)] == []
+    spec.write_text(pages[0].split("```yaml\n")[1].split("```")[0])
+    assert run("check", "--specs-only").stderr.endswith("read 1 entry in 1 file\nno findings\n")

@@ -460,10 +460,29 @@ _TREE = {
     ),
 }
 
+# `opgen build` and `opgen test` report these. They cannot be selected or ignored.
+_OTHER_COMMANDS = {
+    "compile-failed": Rule(
+        "error",
+        "The compiler refused an op's code.",
+        "The finding shows its first error, at the line of the `source` file or of the spec.",
+        "dev_ctx.Alloc<T>(out);",
+        "dev_ctx.template Alloc<T>(out);",
+    ),
+    "test-failed": Rule(
+        "error",
+        "A compiled kernel, gradient or InferMeta disagrees with the formula.",
+        "The reference evaluates the formula in float64, so a formula that overflows sooner fails too.",
+        "out = exp(x) / sum(exp(x), axis=-1, keepdim=True)",
+        "e = exp(x - max(x, axis=-1, keepdim=True))\nout = e / sum(e, axis=-1, keepdim=True)",
+    ),
+}
+
 RULES = _SPEC | _COMPUTE | _OUTPUT | _KERNELS | _TREE
+EXPLAINED = RULES | _OTHER_COMMANDS
 
 
-def rule_named(code: str) -> Rule:
-    if code not in RULES:
-        raise OpgenError(f"there is no rule `{code}`; {suggest(code, RULES, 'rules')}")
-    return RULES[code]
+def rule_named(code: str, rules: dict[str, Rule] = RULES) -> Rule:
+    if code not in rules:
+        raise OpgenError(f"there is no rule `{code}`; {suggest(code, rules, 'rules')}")
+    return rules[code]

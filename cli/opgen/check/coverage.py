@@ -7,7 +7,10 @@ from typing import NamedTuple
 from opgen.check.finding import finding, listed
 from opgen.diagnostics import Diagnostic, Span
 from opgen.spec.dtypes import DTYPES, FLOAT_DTYPES
-from opgen.spec.model import KernelFunc, Op, SpecSet
+from opgen.spec.model import KernelFunc, Op, SpecSet, Variant
+
+STAND_IN_LAYOUTS = ("STRIDED", "ONEDNN")  # such a kernel only stands in for the plain one
+_RETYPED = re.compile(r"OutputAt\((\d{1,6})\)\s*\.SetDataType")
 
 
 class Cover(NamedTuple):
@@ -23,21 +26,22 @@ Covers = Callable[[Op, KernelFunc], dict[tuple[str, str], Cover]]  # by (device,
 
 
 def spec_covers(op: Op, func: KernelFunc) -> dict[tuple[str, str], Cover]:
-    if func != op.kernel_funcs[0]:
-        return {}
-    return {
-        (backend.name, ""): Cover(
-            dict.fromkeys(backend.dtypes, backend.span),
-            backend.span,
-            frozenset(
-                int(index)
-                for variant in backend.variants
-                for index in re.findall(r"OutputAt\((\d{1,6})\)\s*\.SetDataType", variant.body)
-            ),
-            any(variant.dtypes is None for variant in backend.variants),
-        )
-        for backend in op.backends
-    }
+    covers = {}
+    for backend in op.backends:
+        variants = [
+            variant
+            for variant in backend.variants or (Variant(backend.dtypes, backend.span),)
+            if (variant.func or op.kernel_funcs[0].name) == func.name
+            and variant.layout not in STAND_IN_LAYOUTS
+        ]
+        if variants:
+            dtypes = {
+                dtype: variant.span for variant in reversed(variants) for dtype in variant.dtypes or DTYPES
+            }
+            retyped = _RETYPED.findall("".join(variant.body for variant in variants))
+            any_dtype = any(variant.dtypes is None for variant in variants)
+            covers[backend.name, ""] = Cover(dtypes, backend.span, frozenset(map(int, retyped)), any_dtype)
+    return covers
 
 
 def _tags(op: Op, func: KernelFunc) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
-from opgen.check.coverage import Cover
+from opgen.check.coverage import STAND_IN_LAYOUTS, Cover
 from opgen.check.finding import counted, finding
 from opgen.check.parameters import compare_kernel
 from opgen.check.registry import Registry
@@ -115,7 +115,7 @@ def _differs_on_purpose(function: Function | None, position: int) -> bool:
 
 def check_output_dtypes(code: Codebase, registry: Registry) -> Iterator[Diagnostic]:
     for registration in code.registrations:
-        if registration.layout in ("STRIDED", "ONEDNN") or not device_builds(registration):
+        if registration.layout in STAND_IN_LAYOUTS or not device_builds(registration):
             continue
         stated = {s.position for s in registration.settings if (s.side, s.what) == ("Output", "DataType")}
         namesakes = registry.named[registration.name]

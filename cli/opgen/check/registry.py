@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from opgen.check.coverage import STAND_IN_LAYOUTS
 from opgen.cxx.builds import device_builds
 from opgen.cxx.registrations import Registration
 from opgen.spec.model import KernelFunc, Op
@@ -20,10 +21,10 @@ class Registry:
         self.named, self.users = dict(self.named), dict(self.users)
 
     def by_build(self, name: str) -> dict[tuple[str, str], list[Registration]]:
-        """By (device, build). Strided and oneDNN kernels are left out: they only stand in for plain ones."""
+        """The plain registrations, by (device, build)."""
         found: dict[tuple[str, str], list[Registration]] = defaultdict(list)
         for registration in self.named.get(name, ()):
-            if registration.layout not in ("STRIDED", "ONEDNN"):
+            if registration.layout not in STAND_IN_LAYOUTS:
                 for pair in device_builds(registration):
                     found[pair].append(registration)
         return found

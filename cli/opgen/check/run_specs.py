@@ -9,7 +9,7 @@ from opgen.check.coverage import check_cpu_coverage, check_grad_coverage, spec_c
 from opgen.check.finding import counted, finding
 from opgen.check.links import check_links
 from opgen.check.report import Report
-from opgen.diagnostics import Diagnostic
+from opgen.diagnostics import Diagnostic, SpecError
 from opgen.spec.load import load_specs
 from opgen.spec.model import Op, SpecSet
 
@@ -58,5 +58,8 @@ def check_specs(paths: Sequence[Path], out: Path | None, command: str) -> Report
             from opgen.emit import render
             from opgen.emit.writer import compare
 
-            report.findings += compare(render(library), out, command)
+            try:
+                report.findings += compare(render(library), out, command)
+            except SpecError as error:
+                report.findings += error.diagnostics
     return report

@@ -20,7 +20,8 @@ def command(paddle: Path, folder: Path, force: bool, verbose: bool) -> None:
         imported = import_tree(Tree(paddle))
     write_specs(imported, folder, force)
     click.echo(
-        f"{folder} has {imported.entries} entries with {imported.kernels} kernels in {len(imported.files)} files; "
+        f"{folder} has {imported.entries} entries with {imported.kernels} kernels "
+        f"in {len(imported.files)} files; "
         f"{imported.without_entry} of the entries come from a kernel's signature"
     )
     for reason, places in imported.left_out.items():

@@ -244,6 +244,7 @@ def _registrations(tokens: list[Token], choices: Choices, span: Span) -> Iterato
         if len(words) < 4 + form.has_dtypes or not all(word.isidentifier() for word in words[:3]):
             raise CxxError(span, f"`{token.text}` lacks some of its arguments")
         name, backend, layout, function, *types = words
+        types = types if form.has_dtypes else []  # the oldest of these forms ends in `ALL_DTYPE`
         if unknown := [spelling for spelling in types if plain_type(spelling) not in _DTYPE_OF]:
             raise CxxError(span, f"`{unknown[0]}` is not a known element type")
         dtypes = tuple(_DTYPE_OF[plain_type(spelling)] for spelling in types) if form.has_dtypes else None

@@ -21,10 +21,6 @@ _HEADERS = {
 }
 
 
-def is_spelt_out(op: Op) -> bool:
-    return any(backend.variants for backend in op.backends)
-
-
 def _func(op: Op, variant: Variant) -> KernelFunc:
     return next(func for func in op.kernel_funcs if variant.func in (None, func.name))
 
@@ -71,7 +67,7 @@ def render(ops: Iterable[Op], folder: str) -> dict[str, str]:
     """A header for each kernel name, and a file of registrations for each of its backends."""
     declarations: dict[str, dict[tuple[str, str, str], None]] = defaultdict(dict)
     registrations: dict[tuple[str, str], list[tuple[str | None, str]]] = defaultdict(list)
-    for op in ops:
+    for op in {op.span: op for op in ops if any(backend.variants for backend in op.backends)}.values():
         assert op.kernel
         for backend in op.backends:
             for variant in backend.variants or (Variant(backend.dtypes, backend.span),):

@@ -14,7 +14,7 @@ from opgen.cxx.signatures import Function, Parameter, attribute_type, kernel_par
 from opgen.cxx.tokens import render
 from opgen.diagnostics import OpgenError, Span
 from opgen.emit.writer import write_atomic
-from opgen.migrate.tree_yaml import dump_entry
+from opgen.migrate.spec_text import Inline, entry_text
 from opgen.spec.defaults import default_fits, default_value
 from opgen.spec.link import file_family
 from opgen.spec.model import Arg, Kernel, KernelFunc, Op, Output
@@ -170,6 +170,15 @@ def _entry(op: Op, backends: dict[str, Any], inherited: list[str], known: dict[s
     return entry
 
 
+def _inline(value: Any) -> Any:
+    """Lists of words go on one line."""
+    if isinstance(value, dict):
+        return {key: _inline(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_inline, value)) if any(isinstance(item, dict) for item in value) else Inline(value)
+    return value
+
+
 def import_tree(tree: Tree) -> Imported:
     result = Imported()
     kernels = _readable_kernels(tree, result)
@@ -199,7 +208,7 @@ def import_tree(tree: Tree) -> Imported:
         if error.op is None or error.op in tree.specs.rejected:
             result.leave_out("YAML that could not be read", error.span, error.message)
         elif error.op in chosen and error.span.file == chosen[error.op].span.file:
-            notes[error.op].append(f"In the tree: {error.message}.")
+            notes[error.op].append(f"# In the tree: {' '.join(error.message.split())}.\n")
     backends = {name: _backends(op, owned[name], kernels) for name, op in chosen.items()}
     forwards = _forwards(chosen)
     texts: dict[str, list[str]] = defaultdict(list)
@@ -207,7 +216,9 @@ def import_tree(tree: Tree) -> Imported:
         inherited = [device for forward in forwards[name] for device in backends[forward]]
         entry = _entry(op, backends[name], inherited, chosen)
         # In lower case, since some file systems ignore it.
-        texts[f"{_lineage(name, forwards)[-1].lower()}.yaml"].append(dump_entry(entry, notes[name]))
+        texts[f"{_lineage(name, forwards)[-1].lower()}.yaml"].append(
+            "".join(notes[name]) + entry_text(_inline(entry))
+        )
     result.files = {name: "\n".join(parts) for name, parts in sorted(texts.items())}
     return result
 

@@ -58,7 +58,11 @@ def read_backends(reader: Reader, kernel: Fields, inputs: list[str] | None, span
     node = kernel.get("backends")
     named: list[tuple[Text, Node | None]] = []
     for item in node.value if isinstance(node, SequenceNode) else [node]:
-        if isinstance(item, MappingNode):
+        if isinstance(item, SequenceNode):
+            reader.error(
+                "wrong-shape", reader.file.span(item), "a backend must be a name", "write `[cpu, gpu]`"
+            )
+        elif isinstance(item, MappingNode):
             named += [(reader.file.text(key), value) for key, value in reader.items(item).values()]
         else:
             named += [(word, None) for word in reader.words(item)]

@@ -117,7 +117,7 @@ class DtypeChange:
 
     def _edit(self, name: str, dtype: str, adding: bool, wanted: list[str]) -> None:
         """One small step at a time, each on freshly read text."""
-        for _ in range(200):
+        for _ in range(4 * len(wanted) + 8):  # `apply` notices if that was not enough
             op = self._op(name)
             path = Path(op.span.file)
             forward = self.forward_of.get(name)

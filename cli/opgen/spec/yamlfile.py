@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,14 @@ class YamlFile:
         message = ", ".join(filter(None, [error.context, error.problem]))
         if "nest" in message:  # newer versions of libyaml have a limit too
             return Diagnostic("yaml-limit", span, message, _FLATTER)
-        if "tab" in message or "cannot start any token" in message:
+        near = ""
+        with suppress(yaml.YAMLError):  # the bytes further on may not be text
+            near = "".join(self.lines[max(span.line - 2, 0) : span.line])
+        if "\xa0" in near:
+            hint = "replace the no-break spaces here, often left by pasting, with plain ones"
+        elif "```" in near:
+            hint = "remove the Markdown fence"
+        elif "tab" in message or "cannot start any token" in message:
             hint = "indent with spaces, not tabs, and quote a value that starts with a sign"
         elif "single document" in message:
             hint = "remove the `---`: a spec file is one list of entries"
