@@ -1,7 +1,10 @@
 """Damaged sources are converted or reported, and what is written is always a spec that loads."""
 
+import ast
+import contextlib
 import os
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -47,3 +50,25 @@ def test_damaged_cpp(seed, fixtures, tmp_path):
     assert not any("__opgen" in text for op in migration.ops for text in op.files.values())
     apply_changes(plan_changes(migration, tmp_path / "specs", force=False, remove=False))
     assert not load_specs([tmp_path]).diagnostics
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS // 4))
+def test_damaged_rules(seed, fixtures, tmp_path):
+    rng = random.Random(seed)
+    text = (fixtures / "rules/rules.py").read_text()
+    words = re.findall(r"\s*(?:\w+|\S)", text)
+    for _ in range(100):  # until the damage leaves valid Python
+        changed = list(words)
+        place = rng.randrange(len(words))
+        changed[place : place + rng.randrange(3)] = rng.choices(words, k=rng.randrange(3))
+        with contextlib.suppress(SyntaxError):
+            ast.parse("".join(changed))
+            break
+    path = tmp_path / "rules.py"
+    path.write_text("".join(changed))
+    migration = migrate([path], (), fixtures / "rules/ops", progress_bar)
+    apply_changes(plan_changes(migration, tmp_path / "specs", force=False, remove=True))
+    assert not load_specs([tmp_path]).diagnostics
+    left = path.read_text()
+    assert left.count("\n@") == "".join(changed).count("\n@") - migration.count("converted")
+    assert migration.problems or ast.parse(left)

@@ -80,11 +80,11 @@ def test_dtype_attributes(ops):
 
 def test_shapes_and_dtypes_in_a_static_program(ops):
     def function(x):
-        out = ops.stamp_like(ops.damp(x, None), 2)
-        assert (list(out.shape), out.dtype.name) == ([-1, 3], "INT32")
-        return out
+        return ops.stamp_like(ops.damp(x, None), 2)
 
     static = paddle.jit.to_static(function, [paddle.static.InputSpec([-1, 3])], full_graph=True)
+    [out] = static.concrete_program.outputs
+    assert (list(out.shape), out.dtype.name) == ([-1, 3], "INT32")
     close(static(paddle.to_tensor(X)), np.full((2, 3), 7))
 
 

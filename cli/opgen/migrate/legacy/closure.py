@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 
 from opgen.cxx.declarations import Declaration
 from opgen.cxx.edits import Tokens, code, enclosing, find, is_free, replace, template_name, text_at, texts
@@ -192,7 +192,7 @@ def _is_defined(found: list[Declaration]) -> bool:
     return not methods or any(method.block for method in methods)
 
 
-@cache
+@lru_cache(maxsize=8192)
 def _convert_plain(declaration: Declaration, scope: Scope, backend: str) -> Helper:
     """A helper without a context is the same for every op."""
     return _convert(declaration, Entry("", "", declaration.at), scope, backend, False)

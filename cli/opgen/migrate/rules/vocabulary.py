@@ -55,9 +55,9 @@ SUPPORT = {
 def tile(x, repeat_times):
     shape = [1] * max(len(repeat_times) - x.ndim, 0) + x.shape
     times = [1] * max(x.ndim - len(repeat_times), 0) + list(repeat_times)
-    spread = reshape(x, [shape[i // 2] if i % 2 else 1 for i in range(2 * len(shape))])
-    copies = expand(spread, [shape[i // 2] if i % 2 else times[i // 2] for i in range(2 * len(shape))])
-    return reshape(copies, [shape[i] * times[i] for i in range(len(shape))])
+    spread = reshape(x, [extent for n in shape for extent in (1, n)])
+    copies = expand(spread, [extent for n, k in zip(shape, times) for extent in (k, n)])
+    return reshape(copies, [n * k for n, k in zip(shape, times)])
 """
 }
 
