@@ -11,17 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from opgen.diagnostics import OpgenError
-
-# Contracting a product and a sum would let one value differ between the loops that compute it.
-COMMON_FLAGS = (
-    "-std=c++17",
-    "-fPIC",
-    "-fvisibility=hidden",
-    "-fwrapv",
-    "-fno-math-errno",
-    "-ffp-contract=off",
-    "-Wno-psabi",
-)
+from opgen.emit.flags import COMMON_FLAGS as COMMON_FLAGS
 
 
 def words(variable: str, default: str = "") -> tuple[str, ...]:

@@ -1,15 +1,14 @@
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from opgen.commands._options import DEFAULT_OUT, FOLDER, generate_command, specs_argument
-from opgen.diagnostics import Diagnostic, OpgenError, SpecError
-from opgen.emit.tree import Tree
+from opgen.commands._progress import progress_bar
+from opgen.diagnostics import OpgenError, SpecError
+from opgen.emit import generate
 from opgen.emit.writer import write
-from opgen.graph.analyse import Entry, analyse_each
 from opgen.spec.load import load_specs
 
 _WATCH_SECONDS = 0.25
@@ -17,16 +16,9 @@ _WATCH_SECONDS = 0.25
 
 def _generate(paths: tuple[Path, ...], out: Path, force: bool) -> None:
     specs = load_specs(paths)
-    errors = [found for found in specs.diagnostics if found.severity == "error"]
-
-    def entries() -> Iterator[Entry]:
-        for found in analyse_each(specs):
-            if isinstance(found, Diagnostic):
-                errors.append(found)
-            elif not errors:
-                yield found
-
-    files = Tree.of(entries())
+    with progress_bar("Generating") as progress:
+        files, found = generate(specs, progress)
+    errors = [error for error in (*specs.diagnostics, *found) if error.severity == "error"]
     if errors:
         raise SpecError(sorted(errors, key=lambda error: error.span))
     states = write(files, out, generate_command(paths, out), force)

@@ -14,7 +14,7 @@ from opgen.spec.defaults import default_value
 from opgen.spec.model import Arg, Op, Output
 
 _ANNOTATIONS = {"bool": "bool", "float": "float", "double": "float", "str": "str", "Scalar": "float | int"}
-_TAKEN = ("operator", "type", "math", "Exception", "REQUIRED", "intermediate")
+_TAKEN = ("operator", "type", "math", "Exception", "REQUIRED", "intermediate", "__debug__")
 
 
 def _size(op: Op, output: Output) -> tuple[int, int] | None:
@@ -123,6 +123,10 @@ def module_name(op: Op) -> str:
     return python_name(op.name)
 
 
+def parameter_name(name: str) -> str:
+    return f"{name}_" if name in _TAKEN else python_name(name)
+
+
 def function_names(op: Op) -> dict[str, bool]:
     """An op's Python functions, and whether each works in place."""
     if op.name.endswith("_") and op.inplace:
@@ -131,7 +135,7 @@ def function_names(op: Op) -> dict[str, bool]:
 
 
 def _function(op: Op, found: Signature, name: str, in_place: bool) -> dict[str, str]:
-    names = [f"{arg.name}_" if arg.name in _TAKEN else python_name(arg.name) for arg in op.args]
+    names = [parameter_name(arg.name) for arg in op.args]
     listed, defaulted = [], False
     for arg, spelled in zip(op.args, names, strict=True):
         default = "None" if arg.optional else None if arg.default is None else _literal(default_value(arg))

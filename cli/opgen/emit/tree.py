@@ -1,12 +1,14 @@
 """The layout of the output folder."""
 
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterator, Mapping, MutableMapping
 from importlib.resources import files as package_files
 from pathlib import Path
+from typing import NamedTuple
 
-from opgen.diagnostics import Diagnostic, SpecError
-from opgen.emit import infermeta, kernels, op_yaml
-from opgen.graph.analyse import Entry
+from opgen.diagnostics import SpecError
+from opgen.emit import imported, infermeta, kernels, names, op_yaml
+from opgen.graph.analyse import Entry, too_large
 from opgen.graph.node import TooLarge
 from opgen.spec.model import Backend, Op
 
@@ -56,65 +58,71 @@ def runnable(entry: Entry, formulas_only: bool = False) -> list[Entry]:
     return chain
 
 
+class Built(NamedTuple):
+    """An op that can be called, with its chain of gradients for dlpack and for Paddle."""
+
+    op: Op
+    formulas: list[Op]
+    chain: list[Op]
+
+
+class Files(MutableMapping[str, str]):
+    """Text by its path. It is kept compressed, since thousands of ops come to a gigabyte."""
+
+    def __init__(self) -> None:
+        self._packed: dict[str, bytes] = {}
+
+    def __getitem__(self, path: str) -> str:
+        return zlib.decompress(self._packed[path]).decode()
+
+    def __setitem__(self, path: str, text: str) -> None:
+        self._packed[path] = zlib.compress(text.encode(errors="replace"), 1)
+
+    def __delitem__(self, path: str) -> None:
+        del self._packed[path]
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._packed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._packed)
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+
 class Tree:
-    """Gathers the files of some ops. In a build, phi's files go to a folder where they hide none of Paddle's."""
+    """Gathers the files of some ops. In a build, phi's files go to a folder that hides none of Paddle's."""
 
     def __init__(self, folder: str = PHI) -> None:
         self.folder = folder
-        self.files: dict[str, str] = {}
-        self.built: list[
-            tuple[Op, list[Op], list[Op]]
-        ] = []  # each op, with its chains for dlpack and for Paddle
+        self.files = Files()
+        self.built: list[Built] = []
         self._declarations: dict[str, dict[kernels.Declaration, None]] = {}
         self._functions: list[infermeta.Function] = []
         self._yaml: dict[str, list[tuple[str, str]]] = {}
         self._ops: list[Op] = []
         self._owners: dict[str, Op] = {}
 
-    @classmethod
-    def of(cls, entries: Iterable[Entry]) -> dict[str, str]:
-        from opgen.emit import project
-
-        tree = cls()
-        for entry in entries:
-            tree.add(entry)
-        files = tree.finish()
-        if tree.built:
-            files |= cpp_runtime() | python_runtime() | project.render(tree.built, files)
-        return files
-
     def add(self, entry: Entry) -> None:
         op = entry.op
+        for link in entry.chain() if op.kind != "declared" else ():
+            if found := names.check_arguments(link.op):
+                raise SpecError([found])
         try:
             self._add(entry)
-        except (TooLarge, RecursionError) as error:
-            reason = (
-                str(error) if isinstance(error, TooLarge) else "its expressions or branches nest too deeply"
-            )
-            raise SpecError(
-                [
-                    Diagnostic(
-                        "compute-limit",
-                        op.span,
-                        f"this formula is too large: {reason}",
-                        "split the op",
-                        op.name,
-                    )
-                ]
-            ) from None
+        except (TooLarge, RecursionError, MemoryError) as error:
+            raise SpecError([too_large(op, error)]) from None
 
-    def _put(self, files: dict[str, str], op: Op) -> None:
+    def _put(self, files: Mapping[str, str], op: Op) -> None:
         for path, text in files.items():
-            other = self._owners.setdefault(path, op)
-            if self.files.setdefault(path, text) != text and not op.kind == other.kind == "declared":
+            # Some file systems ignore the case of letters.
+            other = self._owners.setdefault(path.lower(), op)
+            if other is op:
+                self.files[path] = text
+            elif self.files.get(path) != text and not op.kind == other.kind == "declared":
                 message = f"`{op.name}` and `{other.name}` would both write {path}"
-                raise SpecError(
-                    [
-                        Diagnostic(
-                            "compute-output", op.span, message, "rename one op or its `kernel.func`", op.name
-                        )
-                    ]
-                )
+                raise SpecError([names.clash(op, op, message, other)])
 
     def _add(self, entry: Entry) -> None:
         functions = {}
@@ -149,7 +157,7 @@ class Tree:
         chain, formulas = runnable(entry), runnable(entry, formulas_only=True)
         files = core.render(entry)
         if chain:
-            self.built.append((op, [link.op for link in formulas], [link.op for link in chain]))
+            self.built.append(Built(op, [link.op for link in formulas], [link.op for link in chain]))
             files[f"{PACKAGE}/ops/{python.module_name(op)}.py"] = python.module(chain)
             files[f"bindings/paddle/{op.name}.cc"] = bindings.paddle(
                 chain, [functions[link.op.name] for link in chain], self.folder
@@ -161,12 +169,23 @@ class Tree:
             files[f"{PACKAGE}/composite/{python.module_name(op)}.py"] = composite.python_rule(entry.formula)
         self._put(files, op)
 
-    def finish(self) -> dict[str, str]:
+    def finish(self) -> Files:
         files = self.files
-        files |= {path: kernels.header(list(members)) for path, members in self._declarations.items()}
-        files |= infermeta.render(self._functions, self.folder, self.folder != PHI)
+        for path, members in self._declarations.items():
+            files[path] = kernels.header(list(members))
+        files.update(infermeta.render(self._functions, self.folder, self.folder != PHI))
         for name, entries in self._yaml.items():
             files[f"{self.folder}/ops/yaml/{name}.yaml"] = "".join(f"\n{text}" for _, text in sorted(entries))
         if any(backend.name == "xpu" for op in self._ops for backend in op.backends):
             files[f"{self.folder}/backends/xpu/xpu_op_list.inc"] = kernels.xpu_op_list(self._ops)
+        files.update(imported.render(self._ops, self.folder))
+        return files
+
+    def whole(self) -> Files:
+        """The ops' own files, with the runtime and all else that lets them stand alone."""
+        from opgen.emit import project
+
+        files = self.finish()
+        if self.built:
+            files.update(cpp_runtime() | python_runtime() | project.render(self.built, files))
         return files

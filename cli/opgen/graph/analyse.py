@@ -60,15 +60,13 @@ def analyse_each(specs: SpecSet, only: Iterable[str] | None = None) -> Iterator[
             except SpecError as error:
                 yield from error.diagnostics
             except (TooLarge, RecursionError, MemoryError) as error:
-                reason = (
-                    str(error)
-                    if isinstance(error, TooLarge)
-                    else "its expressions or branches nest too deeply"
-                )
-                span = op.compute.span if op.compute else op.span
-                yield Diagnostic(
-                    "compute-limit", span, f"this formula is too large: {reason}", "split the op", op.name
-                )
+                yield too_large(op, error)
+
+
+def too_large(op: Op, error: BaseException) -> Diagnostic:
+    reason = str(error) if isinstance(error, TooLarge) else "its expressions or branches nest too deeply"
+    span = op.compute.span if op.compute else op.span
+    return Diagnostic("compute-limit", span, f"this formula is too large: {reason}", "split the op", op.name)
 
 
 def _settled(entry: Entry, shared: Counter[str]) -> Entry:
