@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -96,6 +97,7 @@ def source_flags() -> tuple[tuple[str, ...], tuple[str, ...]]:
     compile_flags = [
         f"-isystem{folder}" for folder in (*eigen[:1], paddle_folder() / "include" / "third_party")
     ]
+    compile_flags.append(f"-I{files('opgen_templates') / 'source_include'}")
     has_blas = any(
         any((p / "include").glob(pattern)) for p in prefixes for pattern in ("cblas.h", "*-linux-gnu/cblas.h")
     )
