@@ -13,6 +13,7 @@ from opgen.build import jobs
 from opgen.build.cache import Cache, digest
 from opgen.build.recipes import PHI_FOLDER, Options, Recipes
 from opgen.diagnostics import Diagnostic, OpgenError, Span, SpecError, suggest
+from opgen.emit.names import check_ops
 from opgen.emit.sources import local_files
 from opgen.spec.load import load_specs
 from opgen.spec.model import Op, SpecSet
@@ -42,7 +43,7 @@ class Build(NamedTuple):
 
 def read_specs(paths: Sequence[Path]) -> SpecSet:
     specs = load_specs(paths)
-    if errors := [found for found in specs.diagnostics if found.severity == "error"]:
+    if errors := [found for found in (*specs.diagnostics, *check_ops(specs)) if found.severity == "error"]:
         raise SpecError(errors)
     return specs
 
@@ -83,13 +84,9 @@ def _meaning(value: Any) -> Any:
     """A record without its places in files, which change nothing that is built."""
     if is_dataclass(value):
         return [_meaning(getattr(value, field.name)) for field in fields(value) if field.compare]
-    return (
-        None
-        if isinstance(value, Span | Path)
-        else [_meaning(item) for item in value]
-        if isinstance(value, tuple)
-        else value
-    )
+    if isinstance(value, Span | Path):
+        return None
+    return [_meaning(item) for item in value] if isinstance(value, tuple) else value
 
 
 @cache
@@ -108,10 +105,8 @@ def _contents(op: Op, specs: SpecSet, callable_ops: dict[str, Op]) -> list[Any]:
     """All in the specs that an op's library depends on."""
     related, found = [op], []
     for other in related:
-        sources = [*(b.source for b in other.backends), other.infer_meta and other.infer_meta.source]
-        found.append(
-            (_meaning(other), [sorted(local_files(source, other).values()) for source in sources if source])
-        )
+        texts = [list(local_files(source, other).values()) for source in other.sources]
+        found.append((_meaning(other), texts))
         words = set(re.findall(r"\w+", other.compute.value)) if other.compute else set()
         more = [
             specs.backward_of(other),
@@ -146,7 +141,8 @@ def build(
         elif obstacle := _obstacle(op, options):
             result.skipped[op.name] = obstacle
         else:
-            manifest = f"{op.name}-{digest(_tool(), recipes.identity, outside, rules, _contents(op, specs, callable_ops))}.json"
+            key = digest(_tool(), recipes.identity, outside, rules, _contents(op, specs, callable_ops))
+            manifest = f"{op.name}-{key}.json"
             built = (
                 Built(*json.loads((cache.folder / manifest).read_bytes())) if cache.has(manifest) else None
             )
@@ -186,7 +182,7 @@ def _plan(
     for entry in library.entries:
         op, own = entry.op, tree.Tree(PHI_FOLDER)
         own.add(entry)
-        files = own.finish()
+        files = dict(own.finish())
         ((_, formulas, chain),) = own.built
         own_jobs = [
             recipes.paddle_library(op, files, chain, outside)
@@ -222,12 +218,7 @@ def _failure(op: Op, specs: SpecSet, printed: str) -> Diagnostic:
     chain = [op]
     while (later := specs.backward_of(chain[-1])) and len(chain) < 3:
         chain.append(later)
-    sources = [
-        s
-        for link in chain
-        for s in (*(b.source for b in link.backends), link.infer_meta and link.infer_meta.source)
-        if s
-    ]
+    sources = [source for link in chain for source in link.sources]
     home = Path(op.span.file).parent
     first = _ERROR.search(printed)
     message = first[4] if first else _excerpt(printed).partition("\n")[0].rpartition(": ")[2]

@@ -3,14 +3,20 @@
 import fcntl
 import hashlib
 import os
+import shutil
 import threading
+import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from opgen.diagnostics import OpgenError
 from opgen.emit.writer import write_atomic
+
+KEPT_DAYS = 30
+_DAY = 24 * 60 * 60
 
 # A file lock belongs to the whole process, so its threads need one of their own.
 _threads = threading.Lock()
@@ -34,6 +40,14 @@ def _checksum(path: Path) -> bytes:
     return b"%d %08x" % (path.stat().st_size, value)
 
 
+def _age(path: Path) -> float:
+    return time.time() - path.stat().st_mtime
+
+
+def _offset(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
 class Cache:
     def __init__(self) -> None:
         # What is here gets loaded and run, so no one else may write to it.
@@ -49,13 +63,13 @@ class Cache:
 
     def has(self, name: str) -> bool:
         """False too for a file that is damaged, so that it is built again."""
-        try:
-            if name in self._whole or (self.folder / f"{name}.sum").read_bytes() == _checksum(
-                self.folder / name
-            ):
-                self._whole.add(name)
-        except OSError:
-            return False
+        if name not in self._whole:
+            record = self.folder / f"{name}.sum"
+            with suppress(OSError):
+                if record.read_bytes() == _checksum(self.folder / name):
+                    self._whole.add(name)
+                    if _age(record) > _DAY:
+                        record.touch()  # which keeps it from being swept
         return name in self._whole
 
     def adopt(self, path: Path, name: str) -> None:
@@ -71,9 +85,33 @@ class Cache:
         return self.folder / name
 
     @contextmanager
-    def locked(self, names: Iterable[str]) -> Iterator[None]:
-        """Makes other processes that want these files wait for them. Each name locks one byte."""
-        with _threads, (self.folder / "lock").open("ab") as stream:
-            for offset in sorted({zlib.crc32(name.encode()) for name in names}):
-                fcntl.lockf(stream, fcntl.LOCK_EX, 1, offset)
-            yield
+    def workshop(self, names: Iterable[str]) -> Iterator[Path]:
+        """An empty folder to build these files in. Other processes that want any of them wait."""
+        work = self.folder / f"build-{os.urandom(8).hex()}"
+        with _threads, (self.folder / "lock").open("ab") as locks:
+            # Each name locks one byte. All processes lock in one order, so that none can deadlock.
+            for offset in sorted(set(map(_offset, [*names, work.name]))):
+                fcntl.lockf(locks, fcntl.LOCK_EX, 1, offset)
+            self._sweep(locks)
+            work.mkdir()
+            try:
+                yield work
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+
+    def _sweep(self, locks: IO[bytes]) -> None:
+        """Removes the folders of builds that were killed and, once a day, files that are long unused."""
+        for work in self.folder.glob("build-" + "[0-9a-f]" * 16):
+            with suppress(OSError):
+                fcntl.lockf(locks, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _offset(work.name))
+                shutil.rmtree(work)
+        swept = self.folder / "swept"
+        if swept.exists() and _age(swept) < _DAY:
+            return
+        swept.touch()
+        for path in [*self.folder.glob("*"), *self.folder.glob("include-*/**/*")]:
+            record = path.with_name(f"{path.name}.sum")
+            with suppress(OSError):
+                if path.name != "lock" and _age(record if record.exists() else path) > KEPT_DAYS * _DAY:
+                    path.unlink()
+                    record.unlink()

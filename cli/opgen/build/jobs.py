@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -92,13 +91,24 @@ def _statements(jobs: Mapping[str, Job], cache: Cache) -> Iterator[str]:
         yield f"build {name}: run {' '.join(need.name for need in job.needs if need.name in jobs)}\n  line = {_escaped(line)}\n"
 
 
+def parallel_jobs() -> int:
+    text = os.environ.get("OPGEN_JOBS") or str(len(os.sched_getaffinity(0)))
+    if not text.isdecimal() or int(text) == 0:
+        raise OpgenError(f"OPGEN_JOBS must be a number above 0, not {text!r}")
+    return int(text)
+
+
 def run(jobs: Iterable[Job], cache: Cache, progress: Progress | None = None) -> dict[str, tuple[Job, str]]:
-    """Gives each job that failed, with what it printed. Whatever succeeded is kept."""
+    """Gives each job that failed, with what it printed. Whatever succeeded is kept.
+
+    `progress` is first called once the compilers have started, so it may do other work meanwhile.
+    """
     wanted = list(jobs)
     if not (missing := _missing(wanted, cache)):
         return {}
-    with cache.locked(missing), tempfile.TemporaryDirectory(prefix="build-", dir=cache.folder) as folder:
-        missing, work = _missing(wanted, cache), Path(folder)
+    with cache.workshop(missing) as work:
+        if not (missing := _missing(wanted, cache)):
+            return {}  # Another process has built them.
         for name, job in missing.items():
             (work / f"{name}.d").mkdir()
             for path, text in job.files.items():
@@ -109,29 +119,26 @@ def run(jobs: Iterable[Job], cache: Cache, progress: Progress | None = None) -> 
         try:
             _run_ninja(work, printed, lambda: progress(len(printed), len(missing)) if progress else None)
         finally:
-            # ninja logs a job only once it has succeeded.
-            log = work / ".ninja_log"
-            done = (
-                {line.split("\t")[3] for line in log.read_text().splitlines()[1:] if line.count("\t") == 4}
-                if log.exists()
-                else set()
-            )
+            done = _succeeded(work)
             for name in done:
                 cache.adopt(work / name, name)
-        if len(done) < len(missing) and not printed.keys() - done - {""}:
-            raise OpgenError(f"ninja did not finish: {printed.get('', '').strip()}")
-        return {
-            name: (missing[name], text)
-            for name, text in printed.items()
-            if name in missing and name not in done
-        }
+    failed = {name: (missing[name], printed[name]) for name in printed if name in missing.keys() - done}
+    if len(done) < len(missing) and not failed:
+        raise OpgenError(f"ninja did not finish: {printed.get('', '').strip()}")
+    return failed
+
+
+def _succeeded(work: Path) -> set[str]:
+    log = work / ".ninja_log"
+    rows = [line.split("\t") for line in log.read_text().splitlines()] if log.exists() else []
+    return {row[3] for row in rows if len(row) == 5}
 
 
 def _run_ninja(work: Path, printed: dict[str, str], report: Callable[[], None]) -> None:
-    jobs = os.environ.get("OPGEN_JOBS") or str(len(os.sched_getaffinity(0)))
-    command = [str(Path(ninja.BIN_DIR, "ninja")), "-k", "0", "-j", jobs]
+    command = [str(Path(ninja.BIN_DIR, "ninja")), "-k", "0", "-j", str(parallel_jobs())]
     environment = {**os.environ, "NINJA_STATUS": "<opgen %f/%t> ", "LC_ALL": "C", "TERM": "dumb"}
-    environment.pop("LD_PRELOAD", None)
+    for name in ("LD_PRELOAD", "CLICOLOR_FORCE", "FORCE_COLOR"):
+        environment.pop(name, None)
     with subprocess.Popen(
         command,
         cwd=work,
@@ -142,11 +149,17 @@ def _run_ninja(work: Path, printed: dict[str, str], report: Callable[[], None]) 
         text=True,
         errors="replace",
     ) as process:
-        current = ""
-        for line in process.stdout or ():
-            if status := _STATUS.match(line):
-                current = status[1]
-                printed[current] = ""
-                report()
-            elif not line.startswith(("FAILED: ", "cd ", "ninja: build stopped", "ninja: no work")):
-                printed[current] = printed.get(current, "") + line
+        try:
+            report()
+            current = ""
+            for line in process.stdout or ():
+                if status := _STATUS.match(line):
+                    current = status[1]
+                    printed[current] = ""
+                    report()
+                elif not line.startswith(("FAILED: ", "cd ", "ninja: build stopped", "ninja: no work")):
+                    printed[current] = printed.get(current, "") + line
+        except BaseException:
+            process.terminate()  # ninja then stops its compilers
+            process.wait()
+            raise

@@ -1,9 +1,11 @@
 """Loads built ops into this process."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,11 @@ from opgen.build.recipes import Options
 from opgen.diagnostics import OpgenError, SpecError, suggest
 
 _lock = threading.RLock()
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 # Paddle cannot forget an op, so each is loaded once for the process.
 _paddle_runtime: Any = None
 _paddle_ops: dict[str, tuple[Built, dict[str, Any], Any]] = {}
+_NO_UNLOADING = "Paddle has already loaded {}, and cannot unload an op; start a new process to use this one"
 
 
 class Ops:
@@ -77,17 +81,18 @@ def load_paddle(result: Build) -> dict[str, tuple[Built, dict[str, Any], Any]]:
     with _lock:
         if _paddle_runtime is None:
             _paddle_runtime = paddle_ops.Runtime(str(result.runtime))
-        for built in result.ops:
+        if Path(_paddle_runtime.path).name != result.runtime.name:
+            raise OpgenError(_NO_UNLOADING.format("ops built in another way"))
+        modules = [run_module(result.folder / built.module) for built in result.ops]
+        for built, names in zip(result.ops, modules, strict=True):
             known = _paddle_ops.get(built.name)
-            if Path(_paddle_runtime.path).name != result.runtime.name or (
-                known and known[0].library != built.library
-            ):
-                message = f"Paddle has already loaded {f'another `{built.name}`' if known else 'ops built in another way'}"
-                raise OpgenError(f"{message}, and cannot unload an op; start a new process to use this one")
-        for built in result.ops:
+            # A signature holds the defaults of a gradient's own attributes, which the library does not.
+            own = built.library, repr(names["operator"].signature)
+            if known and (known[0].library, repr(known[2].signature)) != own:
+                raise OpgenError(_NO_UNLOADING.format(f"another `{built.name}`"))
+        for built, names in zip(result.ops, modules, strict=True):
             for library in filter(None, (built.library, built.rule_library)):
                 ctypes.CDLL(str(result.folder / library))
-            names = run_module(result.folder / built.module)
             known = _paddle_ops.get(built.name)
             op = _paddle_runtime.attach(names["operator"], known and known[2])
             op.rule = built.rule and cache(partial(_rule, result.folder / built.rule, built.name))
@@ -126,7 +131,13 @@ def load(
         require_device(target)
     from opgen.commands._progress import progress_bar
 
-    with progress_bar("Compiling") as progress:
+    with progress_bar("Compiling") as show:
+
+        def progress(done: int, total: int) -> None:
+            # Importing a framework takes as long as a compile, so the two go side by side.
+            import_module(f"opgen.runtime.{target}_ops")
+            show(done, total)
+
         result = build(paths, options, [ops] if isinstance(ops, str) else ops, progress=progress)
     failed = {failure.op or "": failure.message for failure in result.failures}
     if result.failures and (

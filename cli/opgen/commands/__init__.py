@@ -1,11 +1,13 @@
 """The command line. Each command is the `command` of one module, imported only when it runs."""
 
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
 
-from opgen.diagnostics import OpgenError, SpecError
+from opgen.diagnostics import OpgenError, SpecError, suggest
 
 
 class Commands(click.Group):
@@ -24,7 +26,17 @@ class Commands(click.Group):
         command: click.Command = module.command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        known = self.list_commands(ctx)
+        if args[0] not in known and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"there is no command `{args[0]}`; {suggest(args[0], known, 'commands')}")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is, whatever the locale
         try:
             return super().invoke(ctx)
         except SpecError as error:
@@ -42,5 +54,8 @@ class Commands(click.Group):
 def main() -> None:
     """Generate, check and migrate PaddlePaddle operators from one YAML spec each.
 
+    \b
+    To start: opgen new my_op && opgen generate && opgen test
     Exit status: 0 clean, 1 findings, 2 could not run.
+    Completion: eval "$(_OPGEN_COMPLETE=bash_source opgen)"; zsh and fish have theirs.
     """

@@ -22,8 +22,7 @@ def command(specs: tuple[Path, ...], options: Options, names: tuple[str, ...] | 
         if names:
             raise OpgenError(f"`{name}` cannot be built: {reason}")
         click.echo(f"skipped {name}: {reason}", err=True)
-    click.echo(
-        f"{len(result.ops)} op{'s' * (len(result.ops) != 1)} built for {options.target} on {options.device} in {result.folder}"
-    )
+    count = f"{len(result.ops)} op{'s' * (len(result.ops) != 1)}"
+    click.echo(f"{count} built for {options.target} on {options.device} in {result.folder}")
     if result.failures:
         raise SpecError(result.failures)

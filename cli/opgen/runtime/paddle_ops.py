@@ -76,6 +76,11 @@ class Runtime:
     """The shared library that all ops of this process call."""
 
     def __init__(self, path: str) -> None:
+        # A second copy would replace the first one's kernels, and abort the process on declaring an op again.
+        if (other := vars(paddle).setdefault("_opgen_runtime", path)) != path:
+            raise RuntimeError(
+                f"Paddle has already loaded opgen's ops from {other}; use a new process for these."
+            )
         self.path, self.library = path, ctypes.CDLL(path)
         self.library.opgen_inference_error.restype = ctypes.c_char_p
         self.ops: dict[str, CustomOp] = {}  # by the name of each custom op
