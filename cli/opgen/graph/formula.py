@@ -21,7 +21,6 @@ from opgen.spec.dtypes import COMPUTE_DTYPES
 
 MAX_FORMULA_BYTES = 1 << 20
 MAX_DEPTH = 32
-MAX_STEPS = 1_000_000
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi, "true": True, "false": False}
 
@@ -108,11 +107,7 @@ class Reader:
     @contextmanager
     def at(self, tree: ast.AST) -> Iterator[None]:
         scope = self.scope
-        scope.steps += 1
-        if scope.steps > MAX_STEPS:
-            raise TooLarge(
-                f"it takes more than {MAX_STEPS:,} steps to read, once calls and loops are unrolled"
-            )
+        scope.graph.spend(5)
         outer, scope.tree = scope.tree, tree
         try:
             yield
@@ -230,6 +225,7 @@ class Reader:
 
     def _branch(self, condition: Node, body: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
         scope, before = self.scope, self.names
+        scope.graph.spend(len(before) // 2)
         sides = []
         for side, statements in ((condition, body), (meta.negate(condition), otherwise)):
             self.names = dict(before)
@@ -319,7 +315,14 @@ class Reader:
 
     def value(self, tree: ast.expr) -> Value:
         with self.at(tree):
-            return self._value(tree)
+            result = self._value(tree)
+        # `a = [a, a]` doubles a list at no cost now, and whatever walks it later would pay.
+        pending = [result]
+        while pending:
+            if isinstance(item := pending.pop(), list | Maybe):
+                self.scope.graph.spend(1 + len(item) // 4)
+                pending += item if isinstance(item, list) else [item.value]
+        return result
 
     def _value(self, tree: ast.expr) -> Value:
         scope = self.scope
@@ -473,6 +476,7 @@ class Reader:
         defaults = dict(zip(names[::-1], function.args.defaults[::-1], strict=False))
         given = bind(function.name, names, list(defaults), args, keywords)
         reader = self.nested(function.name, {})
+        self.scope.graph.spend((len(self.names) + len(self.functions)) // 8)
         outer = {name: value for name, value in self.names.items() if name != _RESULT}
         reader.names = {**outer, **{name: self.value(tree) for name, tree in defaults.items()}, **given}
         reader.functions, reader.in_function = dict(self.functions), True

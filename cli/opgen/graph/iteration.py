@@ -44,6 +44,7 @@ def _iterable(reader: "Reader", tree: ast.expr) -> tuple[Node, Callable[[Node], 
             count = parts[0][0]
             for other, _ in parts[1:]:
                 count = apply("smaller", count, other)
+            count = next((other for other, _ in parts if other.is_const and other.value == 0), count)
             return count, lambda index: [item(index) for _, item in parts]
     with reader.at(tree):
         items = scope.definite(reader.value(tree))

@@ -21,12 +21,14 @@ def _side(diagram: Node, atom: Node, value: bool) -> Node:
 
 
 def _choose(condition: Node, a: Node, b: Node) -> Node:
+    condition.graph.spend(1)
     if condition.is_const:
         return a if condition.value else b
     if a is b:
         return a
     memo = condition.graph.memo
     if (key := ("choose", condition, a, b)) not in memo:
+        condition.graph.spend(3)
         atom = min((part.args[0] for part in (condition, a, b) if part.args), key=lambda node: node.id)
         high, low = (_choose(*(_side(part, atom, value) for part in key[1:])) for value in (True, False))
         memo[key] = _branch(atom, high, low)

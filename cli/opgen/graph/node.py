@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-MAX_NODES = 400_000
+# One budget bounds an op's time and memory, from reading its formula to printing its gradients. It counts
+# steps of about a microsecond, and never the clock, so that every machine refuses the same formulas.
+MAX_STEPS = 5_000_000
 
 # Meta types are int, float, bool, str, scalar, dtype, place, and lists of the first four, named in the plural.
 TENSOR = "tensor"
@@ -51,17 +53,25 @@ class Graph:
         self.dtype_options: dict[Node, tuple[Node, ...]] = {}  # for dtypes that do not follow from the key
         self.names: dict[Node, str] = {}  # what the formula calls a node
         self.memo: dict[tuple[Any, ...], Any] = {}
+        self.steps = 0
         self._nodes: dict[tuple[Any, ...], Node] = {}
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise TooLarge(
+                f"it takes over {MAX_STEPS:,} steps to compile, with its calls, loops and branches"
+            )
 
     def node(
         self, op: str, type: str, args: tuple[Node, ...] = (), value: Any = None, binds: Iterable[Node] = ()
     ) -> Node:
+        self.spend(2 + len(args) + (len(value) if value.__class__ is tuple else 0))
         # repr tells 0.0 from -0.0 and 1 from 1.0, and makes NaN equal to itself.
         key = (op, type, args, repr(value) if op == "const" else value)
         if (found := self._nodes.get(key)) is not None:
             return found
-        if len(self._nodes) >= MAX_NODES:
-            raise TooLarge(f"it takes more than {MAX_NODES:,} operations, gradients included")
+        self.spend(_NEW_NODE_STEPS)
         node = self._nodes[key] = Node()
         node.graph, node.id, node.op, node.type = self, len(self._nodes), op, type
         node.args, node.value = args, value
@@ -83,6 +93,7 @@ class Graph:
         return self.node("var", type, value=len(self._nodes))
 
 
+_NEW_NODE_STEPS = 8
 _NO_VARIABLES: frozenset[Node] = frozenset()
 _CONSTANT_TYPES = {bool: "bool", int: "int", float: "float", str: "str", tuple: "ints"}
 

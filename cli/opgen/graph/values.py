@@ -94,7 +94,6 @@ class Scope:
         self.facts = graph.const(True)
         self.checks: list[Check] = []
         self.tree: ast.AST = ast.Pass()  # what is being read, for messages
-        self.steps = 0
         self.draws = 0
         self.assumed: list[Node] | None = None  # set in a `require`, which holds where its tensors are absent
         self.loop_indices: list[Node] = []
