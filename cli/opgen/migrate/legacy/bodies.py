@@ -5,10 +5,11 @@ from opgen.cxx.declarations import Declaration, parameter_name, split_declaratio
 from opgen.cxx.edits import Tokens, code, spaced, substitute, text_at, texts
 from opgen.cxx.tokens import CxxError, Token, closing, split_arguments, string_literal
 from opgen.migrate.legacy.closure import Body, convert_body
-from opgen.migrate.legacy.dtypes import KernelClass, Selector, output_dtype
+from opgen.migrate.legacy.dtypes import KernelClass
 from opgen.migrate.legacy.makers import is_value_of
 from opgen.migrate.legacy.methods import Flattener
 from opgen.migrate.legacy.model import LIBRARY_SWITCHES, Entry, Slot
+from opgen.migrate.legacy.output_dtypes import OutputDtype
 from opgen.migrate.spec_text import cpp_literal
 from opgen.spec.dtypes import DTYPES
 
@@ -60,31 +61,33 @@ def kernel_body(entry: Entry, classes: list[KernelClass], backend: str) -> Body:
     return _convert(root, flattener, entry, first.cls, backend)
 
 
-def meta_body(entry: Entry, operator: Class, selector: Selector, kernel: Body | None) -> Body:
+def meta_body(entry: Entry, operator: Class, dtypes: dict[Slot, OutputDtype]) -> Body:
     """InferShape, after the maker's checks of attributes, and with the dtypes that InferShape never set."""
     flattener = Flattener(entry.legacy_name, is_kernel=False)
     name = "operator()" if "InferShapeBase" in operator.outside_bases else "InferShape"
     root = flattener.function(operator, _method(operator, name), "InferMeta")
     checked = [slot for slot in entry.having("attr") if not entry.is_backward and not slot.extra]
     checks = [t for slot in checked if slot.legacy_name not in LIBRARY_SWITCHES for t in _checks(slot)]
-    dtypes = [
-        t
-        for slot in entry.having("output")
-        for t in _set_dtype(slot, output_dtype(slot, selector, kernel, entry), root.at)
-    ]
+    setters = [t for slot in entry.having("output") for t in _set_dtype(slot, dtypes[slot], root.at)]
     block = root.block
     returns = [index for index, text in enumerate(texts(block)) if text == "return"]
     if len(returns) == 1 and returns[0] == 1:  # `return Helper(ctx);`
         del root.tokens[(root.body or 0) + 1]
         returns = []
-    first, last = (checks + dtypes, []) if returns else (checks, dtypes)
+    first, last = (checks + setters, []) if returns else (checks, setters)
     return _convert(_with_statements(root, first, last), flattener, entry, operator, "meta")
 
 
-def _set_dtype(output: Slot, dtype: str, at: Token) -> Tokens:
+def _set_dtype(output: Slot, dtype: OutputDtype, at: Token) -> Tokens:
+    comment = (
+        f"\n// Check this: the kernel's code does not show the dtype of `{output.name}`." * dtype.is_assumed
+    )
     if output.is_list:
-        return code(f"\nfor (auto* item : {output.mark()}) {{\nif (item) item->set_dtype({dtype});\n}}", at)
-    return code(f"\nif ({output.mark('given')}) {{\n{output.mark()}.set_dtype({dtype});\n}}", at)
+        return code(
+            f"{comment}\nfor (auto* item : {output.mark()}) {{\nif (item) item->set_dtype({dtype.cpp});\n}}",
+            at,
+        )
+    return code(f"{comment}\nif ({output.mark('given')}) {{\n{output.mark()}.set_dtype({dtype.cpp});\n}}", at)
 
 
 def _checks(attribute: Slot) -> Tokens:

@@ -1,19 +1,15 @@
-"""Element types: those registered, the one that selects a kernel, and those of the outputs."""
+"""Element types: those that are registered, and the one that selects a kernel."""
 
 from typing import NamedTuple
 
 from opgen.cxx.classes import Class, resolve_alias
-from opgen.cxx.edits import Tokens, calls, code, find, name_at, operand_start, replace, text_at, texts
-from opgen.cxx.tokens import CxxError, Token, spell, string_value
-from opgen.migrate.legacy.closure import Body
+from opgen.cxx.edits import Tokens, calls, code, find, name_at, replace, text_at, texts
+from opgen.cxx.tokens import CxxError, spell, string_value
 from opgen.migrate.legacy.context import fold_gradient_names
 from opgen.migrate.legacy.model import Entry, Slot
-from opgen.migrate.legacy.piece import Piece
 from opgen.migrate.legacy.registry import Registration
 from opgen.migrate.legacy.spellings import LEGACY_DTYPES
 from opgen.spec.dtypes import DTYPES
-
-MAX_CALL_DEPTH = 4  # through which an output is followed to its allocation
 
 _NAMES = {dtype.cpp.rpartition("dtype::")[2]: name for name, dtype in DTYPES.items()} | {
     "int32_t": "int32",
@@ -154,62 +150,3 @@ def give_dtype_type(attribute: Slot) -> None:
         attribute.type = "DataType"
         if attribute.default is not None:
             attribute.default = _BY_NUMBER.get(attribute.default, "undefined")
-
-
-def output_dtype(output: Slot, selector: Selector, kernel: Body | None, entry: Entry) -> str:
-    """The dtype that the kernel gives an output, as C++ for the InferMeta."""
-    source = output.gradient_of
-    like = next((s for s in entry.having("input") if source and s.name == source.name), None)
-    if like and not like.is_list:
-        return dtype_of(like)
-    marks = {output.mark(), output.mark("pointer")}
-    types = (
-        {spell(t): t for piece in kernel.pieces for t in _allocations(kernel, piece, marks, 0)}
-        if kernel
-        else {}
-    )
-    fixed = {dtype_named(tokens) for tokens in types.values()}
-    if len(fixed) == 1 and (dtype := fixed.pop()):
-        return DTYPES[dtype].enum
-    if types and all("Real" in text for text in types):
-        return f"phi::dtype::ToReal({selector.cpp})"
-    attribute = _dtype_attribute(kernel) if kernel and set(types) != {"T"} else None
-    if attribute is None or attribute is selector.attribute:
-        return selector.cpp
-    mark = attribute.mark()
-    if attribute.type == "DataType":
-        return Selector(attribute, selector.tensor).cpp
-    return f"{mark} < 0 ? ({selector.cpp}) : phi::TransToPhiDataType({mark})"
-
-
-def _allocations(kernel: Body, piece: Piece, names: set[str], depth: int) -> list[Tokens]:
-    """The element types with which a tensor is allocated, here or in the functions that it is passed to."""
-    tokens, found = piece.tokens, []
-    if names.isdisjoint(texts(tokens)):
-        return []
-    helpers = {p.name: p for helper in kernel.helpers for p in helper.pieces if p.parameters}
-    for call in calls(tokens, ("Alloc", "HostAlloc", "mutable_data", *helpers)):
-        is_ours = [not names.isdisjoint(texts(argument[:2])) for argument in call.arguments]
-        if call.name.text not in helpers:
-            subject = texts(call.receiver[:1]) if call.name.text == "mutable_data" else []
-            found += call.types[:1] if any(is_ours[:1]) or names.intersection(subject) else []
-        elif depth < MAX_CALL_DEPTH and (callee := helpers[call.name.text]) is not piece:
-            passed = {name for name, ours in zip(callee.parameters, is_ours, strict=False) if ours}
-            inner = _allocations(kernel, callee, passed, depth + 1)
-            found += [t if dtype_named(t) or "Real" in spell(t) else code("T", t[0]) for t in inner]
-    return found
-
-
-def _dtype_attribute(kernel: Body) -> Slot | None:
-    """The attribute that the kernel reads as a dtype. Of several, the last."""
-    found: list[tuple[Token, Slot]] = []
-    for piece in kernel.pieces:
-        for index in find(piece.tokens, lambda text: kernel.entry.marked(text)):
-            marked = kernel.entry.marked(piece.tokens[index].text)
-            is_cast = text_at(piece.tokens, operand_start(piece.tokens, index) - 2) == "TransToPhiDataType"
-            if marked and (is_cast or marked[0].type == "DataType"):
-                found.append((piece.tokens[index], marked[0]))
-    attributes = [
-        slot for slot in kernel.entry.having("attr") + kernel.entry.computed if slot in [s for _, s in found]
-    ]
-    return attributes[-1] if attributes else None

@@ -48,7 +48,7 @@ _SAME_DTYPE = ("ToDataType", "TransToProtoVarType", "TransToPhiDataType", "Trans
 def rewrite_idioms(piece: Piece, entry: Entry, backend: str) -> None:
     tokens = piece.tokens
     words = set(texts(tokens))
-    device = code(DEVICE, tokens[0]) if piece.context_name else None
+    device = code(DEVICE if piece.context_name else piece.device_name, tokens[0]) or None
     if "mutable_data" in words:
         for call in calls(tokens, ["mutable_data"]):
             _allocate(tokens, call, device)

@@ -9,6 +9,7 @@ from opgen.migrate.legacy.dtypes import find_selector, give_dtype_type, kernel_c
 from opgen.migrate.legacy.gradients import GRAD_MAKER_BASES, backward_entry, has_gradient
 from opgen.migrate.legacy.makers import MAKER_BASE, name_slots, run_maker
 from opgen.migrate.legacy.model import Entry
+from opgen.migrate.legacy.output_dtypes import output_dtypes
 from opgen.migrate.legacy.registry import Registered, Registry
 from opgen.migrate.legacy.specs import Conversion, attempt
 from opgen.migrate.names import Renames
@@ -91,9 +92,11 @@ def _convert_entry(conversion: Conversion, registered: Registered) -> None:
                 at.span, f"the operator class `{registered.written_names[0]}` is not in the sources"
             )
         kernel = next(iter(conversion.kernels.values()), None)
-        conversion.add_meta(
-            meta_body(entry, registered.deriving("InferShapeBase") or operator, conversion.selector, kernel)
-        )
+        inference = registered.deriving("VarTypeInference", "StaticGraphVarTypeInference")
+        dtypes = output_dtypes(entry, conversion.selector, kernel, inference)
+        conversion.add_meta(meta_body(entry, registered.deriving("InferShapeBase") or operator, dtypes))
+        if assumed := ", ".join(slot.name for slot, dtype in dtypes.items() if dtype.is_assumed):
+            conversion.notes.append(f"check the InferMeta, which gives the kernel's dtype to {assumed}")
 
 
 def _declared_by_macro(registered: Registered, macro: str, position: int = 0) -> list[Tokens]:

@@ -21,6 +21,7 @@ from opgen.cxx.syntax import Tree
 from opgen.cxx.tokens import Token, string_literal
 from opgen.migrate.legacy.model import CONTEXT, CONTEXT_PARAMETER, REFUSED
 
+_DEVICE_TYPES = ("DeviceContext", "CPUContext", "GPUContext")
 CONTEXT_TYPES = frozenset({"ExecutionContext", "InferShapeContext"})
 
 
@@ -34,6 +35,8 @@ class Piece:
     context_name: str = ""  # what the source calls the legacy context, if it has one
     context_field: str = ""  # the member in which its class stores the context
     group: str = ""  # pieces that must gain the same parameters: overloads, or all of such a class
+    template: list[Tokens] = field(default_factory=list)  # the function's own parameters
+    device_name: str = ""  # a parameter that is a device context
     aliases: dict[str, str] = field(default_factory=dict)  # slot -> the local name that it replaced
     needs: set[str] = field(default_factory=set)  # the marks of the parameters that it gains
     _declared: Counter[str] | None = None
@@ -109,6 +112,11 @@ def _function(function: Declaration, outer: frozenset[str], stored: str, owner: 
     piece = Piece(list(function.tokens), function.name, list(map(parameter_name, parameters)), outer, True)
     piece.context_name = piece.context_field = stored
     piece.group = owner if stored else function.name
+    piece.template = function.template
+    devices = (
+        p for p in parameters if len(p) > 2 and p[-2].text == "&" and p[-3].text.endswith(_DEVICE_TYPES)
+    )
+    piece.device_name = next(map(parameter_name, devices), "")
     for parameter in parameters:
         if not CONTEXT_TYPES.isdisjoint(texts(parameter)):
             start = next(index for index, token in enumerate(piece.tokens) if token is parameter[0])
@@ -118,9 +126,7 @@ def _function(function: Declaration, outer: frozenset[str], stored: str, owner: 
     if piece.context_name:
         piece.tokens = substitute(piece.tokens, {piece.context_name: code(CONTEXT, function.at)})
         for index, token in enumerate(piece.tokens):
-            if token.text == CONTEXT and text_at(piece.tokens, index + 1) in (
-                "(",
-                "{",
-            ):  # a member's initializer
+            is_initializer = text_at(piece.tokens, index + 1) in ("(", "{")  # of the member that stores it
+            if token.text == CONTEXT and is_initializer:
                 piece.tokens[index] = token._replace(text=piece.context_name)
     return piece
