@@ -102,5 +102,6 @@ def source_flags() -> tuple[tuple[str, ...], tuple[str, ...]]:
         any((p / "include").glob(pattern)) for p in prefixes for pattern in ("cblas.h", "*-linux-gnu/cblas.h")
     )
     if has_blas and (paddle_folder() / "libs" / "libmklml_intel.so").exists():
-        return (*compile_flags, "-DPADDLE_USE_OPENBLAS"), ("-Wl,--as-needed", "-l:libmklml_intel.so")
+        link_flags = ("-Wl,--as-needed", "-l:libmklml_intel.so", f"-Wl,-rpath,{paddle_folder() / 'libs'}")
+        return (*compile_flags, "-DPADDLE_USE_OPENBLAS"), link_flags
     return tuple(compile_flags), ()
