@@ -160,7 +160,10 @@ class RulePrinter:
             precedence = _PRECEDENCE[name]
             return f"{operand(args[0], precedence)} {name} {operand(args[1], precedence - 1)}", precedence
         texts = ", ".join(self._meta(arg) if arg.is_meta else operand(arg) for arg in args)
-        return f"prim.{name}({texts})" if self.python else f"{name}<T>({texts})", 0
+        if self.python:
+            return f"prim.{name}({texts})", 0
+        # A variable of the same name would hide the primitive.
+        return f"{'details::' * (name in self.code.names)}{name}<T>({texts})", 0
 
 
 def _cpp_type(node: Node) -> str:

@@ -16,8 +16,9 @@ _CPP_RESERVED = frozenset(
     reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template
     this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile
     wchar_t while xor xor_eq assert errno linux unix stdin stdout stderr int8_t int16_t int32_t int64_t uint8_t
-    size_t float16 bfloat16 at call config dev_ctx nest T""".split()  # noqa: SIM905
+    size_t float16 bfloat16 at call config dev_ctx nest T U""".split()  # noqa: SIM905
 )
+_NOT_A_VARIABLE = re.compile(r"[A-Z].|k[A-Z]")
 _TOKENS = re.compile(
     r'"(?:\\.|[^"\\])*"|[(\[{]|[)\]}]|, | (?:\|\||&&|\?|:|[=!<>]=|[-+*/=<>]|and|or|if|else) '
 )
@@ -26,8 +27,10 @@ _BREAKS += ((" == ", " != ", " <= ", " >= "), (" + ", " - "), (" * ", " / "))  #
 
 
 def cpp_name(name: str) -> str:
-    """Types, functions and macros start with a capital, so a longer name that does is set apart too."""
-    return f"{name}_" if name in _CPP_RESERVED or (name[0].isupper() and len(name) > 1) else name
+    """Sets apart what looks like a type, a function, a constant or a macro, or like the compiler's own."""
+    if name.startswith("_"):
+        return f"v{name}"
+    return f"{name}_" if name in _CPP_RESERVED or _NOT_A_VARIABLE.match(name) else name
 
 
 def cpp_string(text: str) -> str:
@@ -66,8 +69,14 @@ class Names:
         self._taken = set(taken)
         self._next: dict[str, int] = {}
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._taken
+
     def fresh(self, hint: str) -> str:
-        hint = name = hint if hint.isascii() and hint.isidentifier() else "value"
+        """A letter that is not ASCII becomes its code, which keeps the kind of name that the hint is."""
+        if not hint.isidentifier() or hint.startswith("__"):
+            hint = "value"
+        hint = name = hint if hint.isascii() else "".join(c if c.isascii() else f"u{ord(c):x}" for c in hint)
         while name in self._taken:
             self._next[hint] = self._next.get(hint, 1) + 1
             name = f"{hint}{self._next[hint]}"

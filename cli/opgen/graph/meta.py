@@ -228,6 +228,7 @@ def possible(dtype: Node, key: str, fixed: dict[Node, frozenset[Any]] | None = N
     elif dtype.op in OPERATIONS:
         options = [possible(arg, key, fixed) - {None} for arg in dtype.args]
         pairs = [[a, b][: len(options)] for a in options[0] for b in options[-1]]
+        graph.spend(5 + len(pairs))
         result = frozenset(compute(dtype.op, "dtype", values) for values in pairs)
     else:
         result = frozenset((*library.FLOATS, *library.INTS, "bool", *([None] * (dtype.op == "attr"))))
