@@ -9,14 +9,17 @@ from typing import Any
 
 # Keywords, common macros, and names that generated code uses itself.
 _CPP_RESERVED = frozenset(
-    """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
-    compl concept const consteval constexpr constinit const_cast continue co_await co_return co_yield decltype
-    default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline
-    int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
-    reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template
-    this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile
-    wchar_t while xor xor_eq assert errno linux unix stdin stdout stderr int8_t int16_t int32_t int64_t uint8_t
-    size_t float16 bfloat16 at call config dev_ctx nest T U""".split()  # noqa: SIM905
+    """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t
+    class compl concept const consteval constexpr constinit const_cast continue co_await co_return co_yield
+    decltype default delete do double dynamic_cast else enum explicit export extern false float for friend
+    goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private
+    protected public register reinterpret_cast requires return short signed sizeof static static_assert
+    static_cast struct switch template this thread_local throw true try typedef typeid typename typeof union
+    unsigned using virtual void volatile wchar_t while xor xor_eq assert errno linux unix stdin stdout
+    stderr int8_t int16_t int32_t int64_t uint8_t size_t float16 bfloat16 at call config dev_ctx nest T U
+    math_errhandling i386
+    """.split()  # noqa: SIM905
 )
 _NOT_A_VARIABLE = re.compile(r"[A-Z].|k[A-Z]")
 _TOKENS = re.compile(

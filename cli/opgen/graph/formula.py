@@ -107,7 +107,7 @@ class Reader:
     @contextmanager
     def at(self, tree: ast.AST) -> Iterator[None]:
         scope = self.scope
-        scope.graph.spend(5)
+        scope.graph.spend(16)
         outer, scope.tree = scope.tree, tree
         try:
             yield
