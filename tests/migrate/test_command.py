@@ -1,6 +1,8 @@
 """The command: what it writes, what it leaves alone, and what it does with bad input."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -109,3 +111,10 @@ def test_a_bad_file_is_reported_and_the_rest_goes_on(migrate, affine, tmp_path, 
     problems = report.problems + [problem for op in report.ops.values() for problem in op["problems"]]
     assert any(reason in found["reason"] and found["file"].endswith("bad.cc") for found in problems), problems
     assert (report.ops["affine"]["status"], report.exit_code) == ("converted", 1)
+
+
+def test_workers_write_what_one_process_writes(migrated, fixtures, tmp_path):
+    script = "from opgen.migrate import workers; workers.BATCH = 2; from opgen.commands import main; main()"
+    sources = [fixtures / "operators", fixtures / "custom"]
+    subprocess.run([sys.executable, "-c", script, "migrate", *sources, "--to", tmp_path], capture_output=True)
+    assert snapshot(tmp_path) == snapshot(migrated.folder)

@@ -1,5 +1,9 @@
 """Builds the migrated fixtures against the Paddle wheel, and runs them forward and backward."""
 
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -125,3 +129,16 @@ def test_rules(rules):
     out, mask = rules.thin(paddle.ones([4000]), 0.25, False, 0)
     close(out, mask.numpy())
     assert 0.7 < mask.numpy().mean() < 0.8
+
+
+@pytest.mark.parametrize(("formula", "exit_code"), [("x * x * x", 0), ("x * x", 1)])
+def test_a_compute_is_compared_with_the_migrated_body(migrated, tmp_path, formula, exit_code):
+    shutil.copytree(migrated.folder / "cube", tmp_path / "cube")
+    spec = (migrated.folder / "cube.yaml").read_text()
+    (tmp_path / "cube.yaml").write_text(
+        spec.replace("  backward:", f"  compute: out = {formula}\n  backward:")
+    )
+    command = [sys.executable, "-m", "opgen", "test", tmp_path, "--target", "paddle"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == exit_code, result.stdout + result.stderr
+    assert ("disagree" in result.stdout + result.stderr) == bool(exit_code)

@@ -146,3 +146,39 @@ def test_op_compat_gives_todays_names(migrate, fixtures, tmp_path):
         "cube_legacy": "cube",
     }
     assert "(Tensor input, float alpha = 2.0f, float gain = 2.0f)" in (tmp_path / "out/cube.yaml").read_text()
+
+
+def test_generate_files_the_gradients_infer_meta_under_backward(migrated, opgen, tmp_path):
+    assert opgen("generate", migrated.folder / "damp.yaml", "--out", tmp_path).exit_code == 0
+    [backward] = tmp_path.rglob("backward.cc")
+    assert "void DampGradInferMeta(" in backward.read_text()
+
+
+OUTPUT_OF = """
+namespace paddle { namespace operators {
+template <typename Out> void Fill(framework::Tensor* out) { out->mutable_data<Out>(platform::CPUPlace()); }
+template <typename T> struct K : framework::OpKernel<T> {
+  void Compute(const framework::ExecutionContext& ctx) const { %s(ctx.Output<framework::Tensor>("Out")); }
+};
+struct Op : framework::OperatorWithKernel { void InferShape(framework::InferShapeContext* ctx) const {} };
+struct M : framework::OpProtoAndCheckerMaker { void Make() { AddInput("X", ""); AddOutput("Out", ""); } };
+REGISTER_OPERATOR(fill, Op, M);
+REGISTER_OP_CPU_KERNEL(fill, K<float>);
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "dtype", "is_noted"),
+    [
+        ("Fill<T>", "x.dtype()", False),
+        ("Fill<bool>", "DataType::BOOL", False),
+        ("Fill<Wide<T>>", "x.dtype()", True),
+    ],
+)
+def test_an_outputs_dtype_is_followed_into_helpers_or_noted(migrate, tmp_path, call, dtype, is_noted):
+    (tmp_path / "fill.cc").write_text("template <typename T> using Wide = double;" + OUTPUT_OF % call)
+    report = migrate(tmp_path / "fill.cc", "--to", tmp_path)
+    meta = (tmp_path / "fill/fill_infer_meta.cc").read_text()
+    assert f"out->set_dtype({dtype});" in meta
+    assert ("Check this" in meta, bool(report.ops["fill"]["notes"])) == (is_noted, is_noted)

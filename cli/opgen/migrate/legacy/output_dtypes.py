@@ -98,10 +98,10 @@ def _kind(written: Tokens) -> str:
 
 
 def _follow(kernel: Body, piece: Piece, names: set[str], types: dict[str, Tokens], depth: int) -> set[str]:
-    """The kinds of element with which a tensor is allocated, here or in the functions that it is passed to."""
+    """The kinds of element with which a tensor is allocated, here or where it is passed to."""
     tokens, found = piece.tokens, set()
     for index in (index for index, token in enumerate(tokens) if token[0] in names):
-        is_receiver = text_at(tokens, index + 1) in (".", "->")
+        is_receiver = text_at(tokens, index + 1) in (".", "->") and text_at(tokens, index + 2) != "Resize"
         name = index + 2 + (text_at(tokens, index + 2) == "template")
         name = name if is_receiver else template_name(tokens, enclosing(tokens, index) - 1)
         call = call_at(tokens, name) if 0 <= name < len(tokens) else None
