@@ -38,6 +38,7 @@ class RulePrinter:
         taken = [*(self.spell(arg.name) for arg in program.op.args), *_PYTHON_WORDS]
         self.code = Code(dialect, Names(taken))
         self.variables: dict[Node, str] = {}
+        self.primitives: dict[str, str] = {}
 
     def body(self) -> str:
         program, code = self.program, self.code
@@ -162,8 +163,10 @@ class RulePrinter:
         texts = ", ".join(self._meta(arg) if arg.is_meta else operand(arg) for arg in args)
         if self.python:
             return f"prim.{name}({texts})", 0
-        # A variable of the same name would hide the primitive.
-        return f"{'details::' * (name in self.code.names)}{name}<T>({texts})", 0
+        if name not in self.primitives:
+            # A variable would hide it: later ones get another name, and past an earlier one it is qualified.
+            self.primitives[name] = name if self.code.names.fresh(name) == name else f"details::{name}"
+        return f"{self.primitives[name]}<T>({texts})", 0
 
 
 def _cpp_type(node: Node) -> str:

@@ -72,9 +72,6 @@ class Names:
         self._taken = set(taken)
         self._next: dict[str, int] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._taken
-
     def fresh(self, hint: str) -> str:
         """A letter that is not ASCII becomes its code, which keeps the kind of name that the hint is."""
         if not hint.isidentifier() or hint.startswith("__"):
