@@ -38,7 +38,8 @@ class Job:
     @cached_property
     def name(self) -> str:
         parts = [part.name if isinstance(part, Job) else part for part in self.command]
-        return f"{self.stem}-{digest(parts, self.identity, self.source, sorted(self.files.items()))}{self.suffix}"
+        key = digest(parts, self.identity, self.source, sorted(self.files.items()))
+        return f"{self.stem}-{key}{self.suffix}"
 
     @property
     def needs(self) -> list["Job"]:
@@ -88,7 +89,8 @@ def _statements(jobs: Mapping[str, Job], cache: Cache) -> Iterator[str]:
                     {OUTPUT: f"../{name}", SOURCE: job.source}.get(part, part.replace("<name>", name))
                 )
         line = f"cd {name}.d && {shlex.join(words)}"
-        yield f"build {name}: run {' '.join(need.name for need in job.needs if need.name in jobs)}\n  line = {_escaped(line)}\n"
+        needs = " ".join(need.name for need in job.needs if need.name in jobs)
+        yield f"build {name}: run {needs}\n  line = {_escaped(line)}\n"
 
 
 def parallel_jobs() -> int:

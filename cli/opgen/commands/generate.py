@@ -1,3 +1,4 @@
+import gc
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +50,7 @@ def command(specs: tuple[Path, ...], out: Path, force: bool, watch: bool) -> Non
 
     The folder then holds the output of these specs and no others. Nothing in a spec is run.
     """
+    gc.set_threshold(20_000)  # Graphs and records are many and small, and few of them are garbage.
     if not watch:
         return _generate(specs, out, force)
     seen = None

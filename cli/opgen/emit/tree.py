@@ -183,9 +183,9 @@ class Tree:
 
     def whole(self) -> Files:
         """The ops' own files, with the runtime and all else that lets them stand alone."""
-        from opgen.emit import project
-
         files = self.finish()
         if self.built:
+            from opgen.emit import project
+
             files.update(cpp_runtime() | python_runtime() | project.render(self.built, files))
         return files

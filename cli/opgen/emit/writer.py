@@ -32,7 +32,7 @@ class Difference(NamedTuple):
 
 
 def _checksum(name: str, body: bytes) -> bytes:
-    """Its first digits stand for the path, so that someone's copy of a generated file is not taken for one."""
+    """Its first digits stand for the path, so that a user's copy of a generated file is left alone."""
     place, text = (hashlib.sha256(data).hexdigest() for data in (os.fsencode(name), body))
     return (place[:_PLACE_DIGITS] + text[: 16 - _PLACE_DIGITS]).encode()
 

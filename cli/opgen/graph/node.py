@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-# One budget bounds an op's time and memory, from reading its formula to printing its gradients. It counts
-# steps of about a microsecond, and never the clock, so that every machine refuses the same formulas.
+# One budget bounds an op's time and memory, from reading its formula to printing its gradients.
+# It counts steps of about a microsecond, not the clock, so that every machine refuses the same formulas.
 MAX_STEPS = 5_000_000
 
 # Meta types are int, float, bool, str, scalar, dtype, place, and lists of the first four, named in the plural.
