@@ -162,7 +162,7 @@ constexpr std::common_type_t<A, B> Larger(A a, B b) {
 }
 
 template <typename A, typename B>
-std::common_type_t<A, B, int64_t> Modulo(A a, B b) {
+constexpr std::common_type_t<A, B, int64_t> Modulo(A a, B b) {
   std::common_type_t<A, B, int64_t> rest = 0;
   if constexpr (std::is_floating_point_v<decltype(rest)>) {
     if (b != 0) rest = std::fmod(a, b);
@@ -173,7 +173,7 @@ std::common_type_t<A, B, int64_t> Modulo(A a, B b) {
 }
 
 template <typename A, typename B>
-std::common_type_t<A, B, int64_t> Quotient(A a, B b) {
+constexpr std::common_type_t<A, B, int64_t> Quotient(A a, B b) {
   if (b == 0) return 0;
   if constexpr (std::is_floating_point_v<std::common_type_t<A, B>>) {
     return std::rint((a - Modulo(a, b)) / b);

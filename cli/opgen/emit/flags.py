@@ -10,3 +10,6 @@ COMMON_FLAGS = (
     "-ffp-contract=off",
     "-Wno-psabi",
 )
+
+# For nvcc, which passes the flags above on to the host's compiler.
+CUDA_FLAGS = ("-std=c++17", "-fmad=false", "--expt-relaxed-constexpr")

@@ -185,6 +185,9 @@ Frame::Frame(const char* op, int outputs, const void* args, int count)
 
 Frame::~Frame() {
   for (void* handle : temporaries_) TVMFFIObjectDecRef(handle);
+#if defined(OPGEN_GPU)
+  gpu::RestoreDevice();
+#endif
 }
 
 int Frame::Invoke(const char* op,
