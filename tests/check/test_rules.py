@@ -357,6 +357,7 @@ SPEC_CASES = [
     spec_case(
         "argument-order", "x, Tensor bias", "x, int n, Tensor bias", "int n", "x, Tensor n, Tensor bias"
     ),
+    spec_case("name-clash", "op: square", "op: Shift", "op: Shift", "op: Square"),
     spec_case("unknown-type", "float scale", "flaot scale", "flaot", "double scale"),
     spec_case("default-type", "= 1.0", '= "one"', "one", "= 1.0f/8"),
     spec_case("unknown-name", "optional: bias", "optional: bais", "bais", "optional: [bias]"),
@@ -397,6 +398,15 @@ SPEC_CASES = [
     spec_case("compute-recursion", "x * x", "square(x, None)", "square(x", "x ** 2"),
     spec_case("compute-limit", "x * x", "x" + " + x" * 30_000, "compute: |", "x" + " + x" * 30),
     spec_case("compute-gradient", "y * scale", "y > scale", "backward: auto", "y * cast(y > scale, x.dtype)"),
+    Case(
+        "kernel-arity",
+        [(SOURCE, "int by, ", "")],
+        "void ShiftKernel",
+        [
+            (SOURCE, "int by", "int n"),
+            (SOURCE, "template", "__global__ void ShiftKernel(int n) {}\ntemplate"),
+        ],
+    ),
     Case("fluid-errors", [(SOURCE, "common::", "platform::")], "platform", [(SOURCE, "common::", "phi::")]),
     Case(
         "fluid-include",

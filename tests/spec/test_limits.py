@@ -33,7 +33,12 @@ def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
 
-@pytest.mark.parametrize("case", CASES)
+SLOW = ("values", "mistakes")
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, marks=[pytest.mark.exhaustive] * (c in SLOW)) for c in CASES]
+)
 def test_refused_within_the_caps(spec, case):
     make, code = CASES[case]
     spec.write_text(make())

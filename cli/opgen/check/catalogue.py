@@ -70,6 +70,13 @@ _SPEC = {
         "args: (Tensor x, Tensor x)",
         "args: (Tensor x, Tensor y)",
     ),
+    "name-clash": Rule(
+        "error",
+        "Two names would be one in generated code, or a name is one that it needs itself.",
+        "C++ functions are in camel case, keywords gain a `_`, and `backward: auto` defines `NAME_grad`.",
+        "- op: add_n\n...\n- op: addN",
+        "- op: add_n\n...\n- op: add_many",
+    ),
     "signature-syntax": Rule(
         "error",
         "`args`, `output`, `forward`, `inplace` or `kernel.func` cannot be read.",

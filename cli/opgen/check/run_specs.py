@@ -9,7 +9,7 @@ from opgen.check.coverage import check_cpu_coverage, check_grad_coverage, spec_c
 from opgen.check.finding import counted, finding
 from opgen.check.links import check_links
 from opgen.check.report import Report
-from opgen.diagnostics import Diagnostic, SpecError
+from opgen.diagnostics import Diagnostic
 from opgen.spec.load import load_specs
 from opgen.spec.model import Op, SpecSet
 
@@ -47,19 +47,14 @@ def check_specs(paths: Sequence[Path], out: Path | None, command: str) -> Report
         from opgen.check.sources import check_sources
 
         check_sources(specs, folders, report)
-    if out or any(op.compute or (op.infer_meta and op.infer_meta.require) for op in specs.ops):
-        from opgen.graph.analyse import analyse
+    if out or any(op.kind != "declared" or (op.infer_meta and op.infer_meta.require) for op in specs.ops):
+        from opgen.emit import generate
+        from opgen.emit.writer import compare
 
-        library = analyse(specs)
-        report.findings += library.diagnostics
-        if out and (specs.diagnostics or library.diagnostics):
+        files, errors = generate(specs)
+        report.findings += errors
+        if out and (specs.diagnostics or errors):
             report.notes.append(f"{out} was not compared, since the specs have errors")
         elif out:
-            from opgen.emit import render
-            from opgen.emit.writer import compare
-
-            try:
-                report.findings += compare(render(library), out, command)
-            except SpecError as error:
-                report.findings += error.diagnostics
+            report.findings += compare(files, out, command)
     return report

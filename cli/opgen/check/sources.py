@@ -45,7 +45,8 @@ def _check_functions(op: Op, code: Codebase) -> Iterator[Diagnostic]:
         func = op.kernel_funcs[0]
         overloads = _defined(code, f"{camel_case(func.name)}Kernel", _shown(op, source))
         results = [list(compare_kernel(op, func.name, kernel_parameters(op, func), f)) for f in overloads]
-        yield from min(results, key=len, default=[])
+        # A helper, such as a CUDA function, may share the name.
+        yield from min(results, key=lambda found: sum(f.code != "parameter-name" for f in found), default=[])
     if op.infer_meta and op.infer_meta.source:
         name = op.infer_meta.func.rpartition("::")[2]
         if overloads := _defined(code, name, _shown(op, op.infer_meta.source)):
