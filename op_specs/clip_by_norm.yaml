@@ -1,0 +1,19 @@
+- op: clip_by_norm
+  doc: Scales x down, where needed, until the 2-norm of all its elements is max_norm.
+  args: (Tensor x, float max_norm)
+  output: Tensor(out)
+  infer_meta:
+    require:
+      - max_norm > 0
+  kernel:
+    dtypes: [float16, bfloat16, float32, float64]
+    backends: [cpu, gpu]
+  compute: |
+    if x.dtype == float64 and x.size > 0:
+        unit = stop_gradient(clip(max(abs(x)), 1e-300, 1e300))
+        norm = unit * sqrt(sum((x / unit) * (x / unit)))
+    else:
+        # No square of a narrower float overflows in float64, which saves a pass.
+        norm = sqrt(sum(cast(x, float64) * cast(x, float64)))
+    out = cast(x * cast(where(norm <= max_norm, 1, max_norm / norm), wide(x.dtype)), x.dtype)
+  backward: auto

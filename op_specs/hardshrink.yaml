@@ -1,0 +1,10 @@
+- op: hardshrink
+  doc: 0 where |x| is at most the threshold, and x elsewhere.
+  args: (Tensor x, float threshold = 0.5)
+  output: Tensor(out)
+  kernel:
+    dtypes: [float16, bfloat16, float32, float64]
+    backends: [cpu, gpu]
+  compute: |
+    out = where(abs(x) <= threshold, 0, x)
+  backward: auto

@@ -1,0 +1,19 @@
+- op: swish
+  doc: x * sigmoid(x), the same as silu.
+  args: (Tensor x)
+  output: Tensor(out)
+  kernel:
+    dtypes: [float16, bfloat16, float32, float64]
+    backends: [cpu, gpu]
+  compute: |
+    # The sigmoid is exactly 0 below -1000, so the bound only keeps -inf * 0 out.
+    out = maximum(x, -1000) * sigmoid(x)
+  backward: swish_grad
+
+- backward_op: swish_grad
+  args: (Tensor x, Tensor out_grad)
+  output: Tensor(x_grad)
+  compute: |
+    gate = sigmoid(x)
+    x_grad = out_grad * (gate * (1 + clip(x, -1000, 1000) * (1 - gate)))
+  backward: auto
