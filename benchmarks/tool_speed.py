@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -53,7 +54,8 @@ def median(costs: list[Cost]) -> Cost:
 
 
 def ratio(theirs: Cost, ours: Cost, scale: float = 1) -> str:
-    return f"{theirs.wall / ours.wall * scale:5.1f}x by the clock, {theirs.cpu / ours.cpu * scale:5.1f}x in CPU time"
+    wall, cpu = theirs.wall / ours.wall * scale, theirs.cpu / ours.cpu * scale
+    return f"{wall:5.1f}x by the clock, {cpu:5.1f}x in CPU time"
 
 
 def entries(paths: list[Path]) -> int:
@@ -133,8 +135,9 @@ SCRIPTS = {
 
 
 def edit(options: argparse.Namespace, folder: Path) -> None:
-    """One op with its gradient, in float32 and float64. Each run changes a number and checks the new result."""
+    """One op with its gradient, in float32 and float64. Each run edits a number and checks the result."""
     costs: dict[str, list[Cost]] = {name: [] for name in SCRIPTS}
+    (folder / "extension").mkdir()
     scale = 1
     for _ in range(1 + options.runs):
         for name, script in SCRIPTS.items():
@@ -159,7 +162,9 @@ FORMULAS = (
 )
 
 
-def _growth(options: argparse.Namespace, folder: Path, unit: str, texts) -> None:
+def _growth(
+    options: argparse.Namespace, folder: Path, unit: str, texts: Callable[[int], Iterable[str]]
+) -> None:
     for size in options.sizes:
         home = folder / str(size)
         (home / "op_specs").mkdir(parents=True)

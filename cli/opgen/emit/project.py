@@ -5,7 +5,7 @@ Only `opgen/ops.cmake` and the package's `__init__.py` depend on which ops there
 
 from collections.abc import Container
 
-from opgen.emit.flags import COMMON_FLAGS
+from opgen.emit.flags import COMMON_FLAGS, CUDA_FLAGS
 from opgen.emit.kernels import source_path
 from opgen.emit.python import function_names, module_name
 from opgen.emit.text import template
@@ -29,8 +29,12 @@ def _declaration(built: Built, files: Container[str]) -> str:
 def render(built: list[Built], files: Container[str]) -> dict[str, str]:
     built = sorted(built, key=lambda one: one.op.name)
     modules = {module_name(one.op): list(function_names(one.op)) for one in built}
+    cuda_flags = [
+        *CUDA_FLAGS,
+        *(f"-Xcompiler={flag}" for flag in COMMON_FLAGS if not flag.startswith("-std")),
+    ]
     return {
-        "CMakeLists.txt": template("project/CMakeLists.txt", flags=COMMON_FLAGS),
+        "CMakeLists.txt": template("project/CMakeLists.txt", flags=COMMON_FLAGS, cuda_flags=cuda_flags),
         "pyproject.toml": template("project/pyproject.toml"),
         "opgen/paddle.cmake": template("project/paddle.cmake"),
         "opgen/ops.cmake": template("project/ops.cmake", ops=[_declaration(one, files) for one in built]),
