@@ -40,7 +40,8 @@ def launcher() -> tuple[str, ...]:
 def tuning_flags() -> tuple[str, ...]:
     """OPGEN_MARCH names a processor to build for in place of this one."""
     march = os.environ.get("OPGEN_MARCH") or "native"
-    return ("-O2", f"-march={march}", *words("OPGEN_CXXFLAGS"))
+    # GCC's tuning for Zen spills counters into vector registers, which the loops need.
+    return ("-O2", f"-march={march}", "-mtune=generic", *words("OPGEN_CXXFLAGS"))
 
 
 @cache

@@ -64,7 +64,7 @@ class Dialect:
 @dataclass(eq=False)
 class _Block:
     header: str = ""
-    index: Node | None = None  # set for a loop
+    binds: frozenset[Node] = frozenset()  # the variables of a loop
     items: "list[str | _Block]" = field(default_factory=list)
     joined: bool = False  # an `else`, which nothing may be put before
 
@@ -93,8 +93,8 @@ class Code:
         self.line(text if self.dialect.python else f"{text};")
 
     @contextmanager
-    def block(self, header: str = "", index: Node | None = None, joined: bool = False) -> Iterator[None]:
-        block = _Block(header, index, joined=joined)
+    def block(self, header: str = "", binds: Sequence[Node] = (), joined: bool = False) -> Iterator[None]:
+        block = _Block(header, frozenset(binds), joined=joined)
         self._open[-1].items.append(block)
         self._open.append(block)
         yield
@@ -116,11 +116,11 @@ class Code:
         )
 
     @contextmanager
-    def loop(self, count: Node, index: Node) -> Iterator[None]:
+    def loop(self, count: Node, index: Node, *states: Node) -> Iterator[None]:
         i = self._variables.get(index) or self._variables.setdefault(index, self.names.fresh("i"))
         limit = f"({self(count)})" if count.op == "select" else self(count)
         cpp = f"for (int64_t {i} = 0; {i} < {limit}; ++{i})"
-        with self.block(f"for {i} in range({self(count)})" if self.dialect.python else cpp, index):
+        with self.block(f"for {i} in range({self(count)})" if self.dialect.python else cpp, (index, *states)):
             yield
 
     def items(
@@ -172,19 +172,24 @@ class Code:
 
     def _plan(self) -> dict[tuple[_Block, int], list[Node]]:
         """The nodes to define before each item: in the innermost block that holds all their uses."""
-        places: dict[Node, _Place] = {}
-        uses: Counter[Node] = Counter()
+        # Two loops may have one variable, so a node stands once in each loop that it depends on.
+        places: dict[Node, dict[_Block, _Place]] = {}
+        uses: Counter[tuple[Node, _Block]] = Counter()
 
         def use(node: Node, place: _Place, times: int = 1) -> None:
-            uses[node] += times
-            depth = next((d for d, (b, _) in enumerate(place) if b.index and b.index not in node.free and not any(
-                inner.index in node.free for inner, _ in place[d:])), len(place))  # fmt: skip
-            uses[node] += depth < len(place)
-            place, known = place[:depth], places.get(node, place[:depth])
+            depth = max((d for d, (block, _) in enumerate(place) if block.binds & node.free), default=0)
+            owner = place[depth][0]
+            # What a loop does not change is computed ahead of it.
+            end = next((d for d in range(depth + 1, len(place)) if place[d][0].binds), len(place))
+            uses[node, owner] += times + (end < len(place))
+            place, known = place[:end], places.setdefault(node, {}).get(owner, place[:end])
             shared = 0
             while shared + 1 < min(len(place), len(known)) and place[shared + 1][0] is known[shared + 1][0]:
                 shared += 1
-            places[node] = (*place[:shared], (place[shared][0], min(place[shared][1], known[shared][1])))
+            places[node][owner] = (
+                *place[:shared],
+                (place[shared][0], min(place[shared][1], known[shared][1])),
+            )
 
         def visit(block: _Block, path: _Place) -> None:
             start = 0
@@ -199,7 +204,8 @@ class Code:
         order = walk(list(places), self._children)
         for node in reversed(order):
             for child in self._children(node):
-                use(child, places[node], 1 + (node.op == "fold"))
+                for place in places[node].values():
+                    use(child, place, 1 + (node.op == "fold"))
         lazy: set[Node] = set()
         size: dict[Node, int] = {}
         definitions: dict[tuple[_Block, int], list[Node]] = {}
@@ -207,10 +213,12 @@ class Code:
             if node.op in meta.LAZY or not lazy.isdisjoint(node.args):
                 lazy.add(node)
             size[node] = 1 + sum(size[child] for child in self._children(node))
-            worth = uses[node] > 1 or node in node.graph.names or size[node] > 24
-            if node.op == "fold" or (worth and node not in lazy and not self._is_cheap(node)):
-                definitions.setdefault(places[node][-1], []).append(node)
-                size[node] = 1
+            always = node in node.graph.names or size[node] > 24
+            for owner, place in places[node].items():
+                worth = (always or uses[node, owner] > 1) and node not in lazy and not self._is_cheap(node)
+                if worth or node.op == "fold":
+                    definitions.setdefault(place[-1], []).append(node)
+                    size[node] = 1
         return definitions
 
     def _is_cheap(self, node: Node) -> bool:
@@ -234,7 +242,9 @@ class Code:
                 yield level, text
                 continue
             yield level, f"{text}:" if self.dialect.python else f"{'} ' * item.joined}{text} {{".lstrip()
+            outside = dict(self._variables) if item.binds else self._variables
             yield from self._flatten(item, definitions, level + 1)
+            self._variables = outside
             following = block.items[number + 1 : number + 2]
             if not self.dialect.python and not (
                 following and isinstance(following[0], _Block) and following[0].joined
@@ -272,7 +282,7 @@ class Code:
         body._states = self._states
         for name, start in zip(names, first, strict=True):
             body.line(self._assign(name, start.type, self._text(start), const=False))
-        with body.loop(count, index):
+        with body.loop(count, index, *states):
             values = [body(value) for value in step]
             if len(step) > 1:  # Each step reads the states as they were.
                 for place, value in enumerate(step):

@@ -168,7 +168,6 @@ def _function(op: Op, found: Signature, name: str, in_place: bool) -> dict[str, 
         plain
         and first
         and not in_place
-        and not found.random
         and len(shown) == 1
         and not found.outputs[0].is_list
         and shown[0] == op.outputs[0].name
@@ -180,7 +179,10 @@ def _function(op: Op, found: Signature, name: str, in_place: bool) -> dict[str, 
                 f"({spelled} is None or not ({tracked}))" if arg.optional else f"not ({tracked})"
             ] * arg.is_tensor
         unwanted = sum(4 << number for number, output in enumerate(op.outputs) if output.intermediate)
-        function |= {"test": " and ".join(tests), "direct": ", ".join([str(unwanted), *names])}
+        function |= {
+            "test": " and ".join(tests),
+            "direct": ", ".join([str(unwanted), *names, *["operator.draw"] * found.random]),
+        }
     return function
 
 

@@ -102,7 +102,7 @@ PRIMITIVES = {
     "sigmoid": _function(
         "sigmoid", lambda np, x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
         lambda g, out, x: g * (out * (1 - out)), 15, 6),
-    "erf": _function("erf", _erf, lambda g, out, x: g * ((-(x * x)).call("exp") * (2 / sqrt(pi))), 16, 4),
+    "erf": _function("erf", _erf, lambda g, out, x: g * ((-(x * x)).call("exp") * (2 / sqrt(pi))), 16, 7),
     "sin": _function("sin", lambda np, x: np.sin(x), lambda g, out, x: g * x.call("cos"), 20, 4),
     "cos": _function("cos", lambda np, x: np.cos(x), lambda g, out, x: -(g * x.call("sin")), 20, 4),
     "floor": _step("floor", lambda np, x: np.floor(x) if x.dtype.kind == "f" else x),

@@ -23,6 +23,7 @@ class Sink:
     after: "Sink | None" = None  # one that must have written the same place first
     rounds: bool = False  # whether the store stands for a cast
     defines: bool = False  # whether it computes its node, which the others load
+    held: bool = False  # whether they do
     time: tuple[int, int] = (0, 0)
     value: Node = None  # type: ignore[assignment]
 
@@ -96,7 +97,7 @@ def fuse(
         members = [sink for sink in sinks if sink.time[0] == phase]
         work = {sink: _shared_work(sink) for sink in members}
         # A result waits for the last loop that can take it along, which also makes writing in place safe.
-        for sink in (sink for sink in members if not sink.defines):
+        for sink in (sink for sink in members if not sink.held):
             later = [
                 s.time
                 for s in members
@@ -104,7 +105,7 @@ def fuse(
             ]
             sink.time = max([sink.time, *later])
         loops = _components(members, lambda sink: [(sink.time, node) for node in work[sink]], together)  # noqa: B023
-        held = {sink.node for sink in members if sink.defines}
+        held = {sink.node for sink in members if sink.held}
 
         def links(loop: list[Sink]) -> list[Node]:
             read = [part.value for sink in loop for part in leaves(sink.value) if part.op == "load"]

@@ -247,7 +247,7 @@ class Scheduler:
                 used[node] = leaf("load", node) if held else computed[node]
                 if held:
                     place = Place(node, storage(node)) if node in self.buffered else None
-                    self.sinks.append(Sink(node, place, guard, defines=True))
+                    self.sinks.append(Sink(node, place, guard, defines=True, held=True))
                     self.writers.setdefault(node, []).append(self.sinks[-1])
             if node in self.buffered:
                 if _has_buffer(node):
@@ -307,7 +307,7 @@ class Scheduler:
 
     def _share_held(self) -> None:
         """Gives a buffer to each held value that a later phase reads."""
-        holders = {sink.node: sink for sink in self.sinks if sink.defines and sink.node in self.held}
+        holders = {sink.node: sink for sink in self.sinks if sink.held}
         for sink in self.sinks:
             for read in leaves(sink.value):
                 holder = holders.get(read.value) if read.op == "load" else None

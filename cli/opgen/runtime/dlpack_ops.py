@@ -21,6 +21,7 @@ class Library:
         self.device = device
         self._module = tvm_ffi.load_module(path)
         self._functions: dict[str, Any] = {}
+        self.entries: dict[Any, Any] = {}  # for PyTorch's autograd
         self._next = self.function("opgen_next")
 
     def function(self, name: str) -> Any:
@@ -36,13 +37,18 @@ class Library:
     def attach(self, operator: Operator) -> None:
         operator.call = partial(self.call, operator.signature)
         operator.direct = self.function(operator.signature.name)
-        operator.tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
+        if sys.modules.get("torch"):
+            from . import torch_ops
+
+            operator.tensor_type, operator.draw = sys.modules["torch"].Tensor, torch_ops.draw()
 
     def launch(
         self, signature: Signature, values: Sequence[Any], flags: int, draw: Callable[[], Any], like: Any
     ) -> list[Any]:
         """Runs a kernel on converted arguments. `like` is a tensor of the framework to give results in."""
         first = self.function(signature.name)(flags, *values, *([draw()] if signature.random else ()), like)
+        if len(signature.outputs) == 1 and not signature.outputs[0].is_list:
+            return [first]
         results = []
         for number, output in enumerate(signature.outputs):
             value = self._next(like) if number else first

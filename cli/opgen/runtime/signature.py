@@ -47,10 +47,11 @@ REQUIRED: Any = _Required()
 class Operator:
     """What a generated function calls. A target fills it in once the op's library is loaded."""
 
-    __slots__ = ("call", "direct", "signature", "tensor_type")
+    __slots__ = ("call", "direct", "draw", "signature", "tensor_type")
 
     call: Callable[..., Any]
     direct: Callable[..., Any]  # the compiled function, for calls on `tensor_type` that need no conversion
+    draw: Callable[[], int]  # its source of random keys
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature

@@ -1,8 +1,8 @@
 """PyTorch's side of the dlpack target: autograd, the generator, and writing in place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import tvm_ffi
@@ -11,146 +11,200 @@ from . import attributes
 from .dlpack_ops import Library, converted, flags_for, overwritten, passed, unwanted
 from .signature import Param, Signature, flatten, no_derivative
 
+# For each argument or output: the length of its list, or None if it is not one.
+Lengths = tuple[int | None, ...]
+
+_SMALL = 1 << 14
+
 
 def torch_key() -> int:
     # The CPU's generator serves every device, so that a seed gives the same numbers on each.
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_().item())
 
 
 @cache
-def _draw() -> Any:
+def draw() -> Any:
     return tvm_ffi.convert(torch_key)
 
 
-def _refill(model: Sequence[Any], tensors: Iterator[Any]) -> list[Any]:
-    """Undoes `flatten`."""
-    return [
-        [next(tensors) for _ in v] if isinstance(v, list) else None if v is None else next(tensors)
-        for v in model
-    ]
+def _places(lengths: Lengths) -> list[range]:
+    """Where each value stands once its list is spread out, since autograd sees no tensor in a list."""
+    found = [range(0)]
+    for length in lengths:
+        found.append(range(found[-1].stop, found[-1].stop + (1 if length is None else length)))
+    return found[1:]
 
 
-def _blank(values: Sequence[Any]) -> list[Any]:
-    return _refill(values, iter(lambda: True, None))
+def _spread(values: Sequence[Any], lengths: Lengths) -> list[Any]:
+    return [x for value, n in zip(values, lengths, strict=True) for x in ([value] if n is None else value)]
+
+
+def _grouped(flat: Sequence[Any], lengths: Lengths) -> list[Any]:
+    places = zip(_places(lengths), lengths, strict=True)
+    return [flat[at.start] if n is None else list(flat[at.start : at.stop]) for at, n in places]
 
 
 def _stand_in(x: Any) -> Any:
-    """Zeros of a tensor's shape, which take no memory."""
-    return x.new_zeros(()).expand(x.shape)
+    """A tensor of x's shape and dtype that keeps little memory alive."""
+    return x if x is None else x.detach() if x.numel() < _SMALL else x.new_empty(()).expand(x.shape)
 
 
-class _Run:
-    """One order of an op, on converted arguments."""
+class _Link(NamedTuple):
+    """How to call a gradient. Numbers are places among spread values; outputs follow arguments."""
 
-    def __init__(self, library: Library, root: Signature, signature: Signature, order: int) -> None:
-        self.library, self.root, self.signature, self.order = library, root, signature, order
-        self.params = passed(signature)
+    entry: "_Entry"
+    defaults: list[Any]
+    copied: list[tuple[int, int, bool]]  # (its place, the forward's, whether it is a tensor)
+    saved: list[tuple[int, int]]
+    incoming: list[tuple[int, int]]  # (its place, the output's)
+    targets: list[tuple[int, range]]  # for each of its outputs: (the number, the forward's arguments)
+    lacking: list[tuple[int, str]]  # inputs that it has no gradient for
 
-    def __call__(self, values: list[Any], flags: int, like: Any) -> list[Any]:
-        given = [value if param.is_tensor else None for param, value in zip(self.params, values, strict=True)]
-        tensors = flatten(given)
-        if not (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)) or self.signature.constant:
-            return self.library.launch(self.signature, values, flags, _draw, like)
-        self.attrs = [
-            None if param.is_tensor else value for param, value in zip(self.params, values, strict=True)
-        ]
-        self.inputs, self.flags = _blank(given), flags if self.order else 0
-        results = iter(_Function.apply(self, *tensors))
-        return _refill(self.outputs, results)
 
-    def forward(self, ctx: Any, tensors: Sequence[Any]) -> tuple[Any, ...]:
-        inputs = _refill(self.inputs, iter(tensors))
-        values = [
-            x if param.is_tensor else attr
-            for param, x, attr in zip(self.params, inputs, self.attrs, strict=True)
-        ]
-        results = self.library.launch(self.signature, values, self.flags, _draw, tensors[0])
-        self.outputs = _blank(results)
-        backward = self.signature.backward if self.library.has(self.signature.backward) else None
-        self.next = backward and _Run(self.library, self.root, backward, self.order + 1)
-        saved: list[Any] = []
-        for param in self.next.params if self.next else ():
-            kind, number = param.source or ("", 0)
-            value = (
-                None
-                if not param.is_tensor or kind == "gradient"
-                else results[number]
-                if kind == "output"
-                else inputs[number]
-            )
-            if value is not None and not param.data:
-                value = [_stand_in(x) for x in value] if isinstance(value, list) else _stand_in(value)
-            saved.append(value)
-        self.saved = _blank(saved)
-        ctx.save_for_backward(*flatten(saved))
-        ctx.mark_non_differentiable(
-            *flatten([x for x, o in zip(results, self.signature.outputs, strict=True) if o.intermediate])
+class _Entry:
+    """One order of an op, for lists of given lengths."""
+
+    def __init__(
+        self, library: Library, root: Signature, signature: Signature, order: int, lengths: Lengths
+    ) -> None:
+        self.library, self.root, self.signature, self.order, self.lengths = (
+            library,
+            root,
+            signature,
+            order,
+            lengths,
         )
-        ctx.set_materialize_grads(False)
-        self.forms = [(x.shape, x.dtype, x.device) for x in flatten(results)]
-        return tuple(flatten(results))
-
-    def backward(self, ctx: Any, incoming: Sequence[Any]) -> list[Any]:
-        if self.next is None:
-            raise NotImplementedError(no_derivative(self.root, self.order))
-        like = next((x for x in incoming if x is not None), None)
-        if like is None:
-            return [None] * len(flatten(self.inputs))
-        forms = _refill(self.outputs, iter(zip(incoming, self.forms, strict=True)))
-
-        def gradient(pair: Any) -> Any:
-            if pair is None or isinstance(pair, list):
-                return pair and [gradient(item) for item in pair]
-            given, (shape, dtype, device) = pair
-            return (
-                torch.zeros((), dtype=dtype, device=device).expand(shape)
-                if given is None
-                else given.resolve_neg()
-            )
-
-        names = [param.name for param in self.params]
-        values = _refill(self.saved, iter(ctx.saved_tensors))
-        for place, param in enumerate(self.next.params):
-            if param.source is None:
-                values[place] = attributes.convert(self.signature.name, param, param.default)
-            elif param.source[0] == "gradient":
-                values[place] = gradient(forms[param.source[1]])
-            elif not param.is_tensor:
-                values[place] = self.attrs[names.index(self.signature.params[param.source[1]].name)]
-        needed = _refill(self.inputs, iter(ctx.needs_input_grad[1:]))
-        targets = [output.target or 0 for output in self.next.signature.outputs]
-        for number, param in enumerate(self.params):
-            if (
-                any(flatten(needed[number : number + 1]))
-                and number not in targets
-                and param.data
-                and not self.order
-            ):
-                raise NotImplementedError(
-                    f"{self.root.name}: its backward entry has no gradient for `{param.name}`."
-                )
-        skipped = [n for n, target in enumerate(targets) if not any(flatten(needed[target : target + 1]))]
-        # A second derivative needs every gradient's shape, and so every gradient.
-        results = self.next(values, 0 if torch.is_grad_enabled() else unwanted(skipped), like)
-        found = [[None] * len(x) if isinstance(x, list) else [] if x is None else [None] for x in self.inputs]
-        for target, result in zip(targets, results, strict=True):
-            if result is not None and self.inputs[target] is not None:
-                found[target] = result if isinstance(result, list) else [result]
-        return [
-            x if wanted else None
-            for x, wanted in zip((x for xs in found for x in xs), ctx.needs_input_grad[1:], strict=True)
+        self.params = passed(signature)
+        self.places = _places(lengths)
+        self.tensors = [
+            i for param, at in zip(self.params, self.places, strict=True) if param.is_tensor for i in at
         ]
+        self.plain = not any(n is not None for n in lengths) and not any(o.is_list for o in signature.outputs)
+        self.links: dict[Lengths, _Link | None] = {}
+        self.singles: Lengths = (None,) * len(signature.outputs)
+
+    def launch(self, flat: Sequence[Any], flags: int, like: Any) -> tuple[list[Any], Lengths]:
+        if self.plain:
+            return self.library.launch(self.signature, flat, flags, draw, like), self.singles
+        results = self.library.launch(self.signature, _grouped(flat, self.lengths), flags, draw, like)
+        lengths = tuple(len(x) if isinstance(x, list) else None for x in results)
+        return _spread(results, lengths), lengths
+
+    def tracks(self, flat: Sequence[Any]) -> bool:
+        if torch.is_grad_enabled() and not self.signature.constant:
+            for place in self.tensors:
+                if flat[place] is not None and flat[place].requires_grad:
+                    return True
+        return False
+
+    def __call__(self, flat: Sequence[Any], flags: int, like: Any) -> tuple[Sequence[Any], Lengths]:
+        if not self.tracks(flat):
+            return self.launch(flat, flags, like)
+        lengths: list[Lengths] = []
+        return _Function.apply(self, lengths, *flat), lengths[0]
+
+    def link(self, lengths: Lengths) -> _Link | None:
+        if lengths not in self.links:
+            self.links[lengths] = self._link(lengths) if self.library.has(self.signature.backward) else None
+        return self.links[lengths]
+
+    def _link(self, lengths: Lengths) -> _Link:
+        signature = self.signature.backward
+        assert signature is not None
+        everything = (*self.lengths, *lengths)
+        places, count = _places(everything), len(self.params)
+
+        def source(param: Param) -> int:
+            kind, number = param.source or ("", 0)
+            return self.params.index(self.signature.params[number]) if kind == "argument" else count + number
+
+        params = passed(signature)
+        own = tuple(everything[source(param)] if param.source else None for param in params)
+        entry = _Entry(self.library, self.root, signature, self.order + 1, own)
+        link = _Link(entry, [None] * entry.places[-1].stop, [], [], [], [], [])
+        for param, at in zip(params, entry.places, strict=True):
+            if param.source is None:
+                link.defaults[at.start] = attributes.convert(signature.name, param, param.default)
+                continue
+            for mine, theirs in zip(at, places[source(param)], strict=True):
+                if param.source[0] == "gradient":
+                    link.incoming.append((mine, theirs - places[count].start))
+                elif param.is_tensor and param.data:
+                    link.saved.append((mine, theirs))
+                else:
+                    link.copied.append((mine, theirs, param.is_tensor))
+        targets = [output.target or 0 for output in signature.outputs]
+        link.targets.extend((number, places[target]) for number, target in enumerate(targets))
+        for number, param in enumerate(self.params if self.order == 0 else ()):
+            if param.is_tensor and param.data and number not in targets:
+                link.lacking.extend((place, param.name) for place in places[number])
+        return link
 
 
 class _Function(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, run: _Run, *tensors: Any) -> tuple[Any, ...]:
-        ctx.run = run
-        return run.forward(ctx, tensors)
+    def forward(ctx: Any, entry: _Entry, found: list[Lengths], *flat: Any) -> tuple[Any, ...]:
+        like = next(flat[place] for place in entry.tensors if flat[place] is not None)
+        results, lengths = entry.launch(flat, 0, like)
+        found.append(lengths)
+        ctx.entry, ctx.link = entry, entry.link(lengths)
+        if (link := ctx.link) is not None:
+            values = [*flat, *results]
+            ctx.save_for_backward(*[values[theirs] for _, theirs in link.saved])
+            ctx.values = list(link.defaults)
+            for mine, theirs, is_tensor in link.copied:
+                ctx.values[mine] = _stand_in(values[theirs]) if is_tensor else values[theirs]
+        if len(results) > 1:
+            outputs = zip(entry.signature.outputs, _places(lengths), strict=True)
+            hidden = [results[i] for output, at in outputs if output.intermediate for i in at]
+            ctx.mark_non_differentiable(*flatten(hidden))
+            ctx.set_materialize_grads(False)
+            ctx.forms = [None if x is None else (x.shape, x.dtype) for x in results]
+        return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Any) -> tuple[Any, ...]:
-        return (None, *ctx.run.backward(ctx, incoming))
+        entry, link, needed = ctx.entry, ctx.link, ctx.needs_input_grad[2:]
+        if link is None:
+            raise NotImplementedError(no_derivative(entry.root, entry.order))
+        for place, name in link.lacking:
+            if needed[place]:
+                raise NotImplementedError(
+                    f"{entry.root.name}: its backward entry has no gradient for `{name}`."
+                )
+        found: list[Any] = [None] * (len(needed) + 2)
+        like = incoming[0] if len(incoming) == 1 else next((x for x in incoming if x is not None), None)
+        if like is None:
+            return tuple(found)
+        values = list(ctx.values)
+        for (mine, _), x in zip(link.saved, ctx.saved_tensors, strict=True):
+            values[mine] = x
+        for mine, theirs in link.incoming:
+            if (given := incoming[theirs]) is not None:
+                values[mine] = given.resolve_neg() if given.is_neg() else given
+            elif (form := ctx.forms[theirs]) is not None:
+                values[mine] = like.new_zeros((), dtype=form[1]).expand(form[0])
+        skipped = [number for number, at in link.targets if True not in needed[at.start : at.stop]]
+        results, lengths = link.entry(values, unwanted(skipped) if skipped else 0, like)
+        for (_, at), result in zip(
+            link.targets, results if link.entry.plain else _grouped(results, lengths), strict=True
+        ):
+            if result is not None:
+                for place, x in zip(at, result if isinstance(result, list) else (result,), strict=True):
+                    found[place + 2] = x if needed[place] else None
+        return tuple(found)
+
+
+def _run(library: Library, signature: Signature, values: list[Any], flags: int, like: Any) -> list[Any]:
+    params = passed(signature)
+    lengths = tuple(
+        len(x) if p.type == "Tensor[]" and x is not None else None
+        for p, x in zip(params, values, strict=True)
+    )
+    if (entry := library.entries.get((signature.name, lengths))) is None:
+        entry = library.entries[signature.name, lengths] = _Entry(library, signature, signature, 0, lengths)
+    results, found = entry(values if entry.plain else _spread(values, lengths), flags, like)
+    return list(results) if entry.plain else _grouped(results, found)
 
 
 def call(
@@ -166,7 +220,7 @@ def call(
             raise attributes.refuse(
                 signature.name, param, "a dense PyTorch tensor, as the other tensors are", value
             )
-        return value.resolve_neg()
+        return value.resolve_neg() if value.is_neg() else value
 
     values = converted(signature, args, tensor)
     tensors = flatten(
@@ -177,9 +231,8 @@ def call(
     else:
         place = next((value for value in args if isinstance(value, torch.device)), None)
         like = torch.empty(0, device=place or ("cuda" if library.device == "gpu" else "cpu"))
-    run = _Run(library, signature, signature, 0)
     if not in_place:
-        return run(values, flags_for(signature, intermediate, False), like)
+        return _run(library, signature, values, flags_for(signature, intermediate, False), like)
     targets = [output.target for output in signature.outputs if output.target is not None]
     written = flatten([values[target] for target in targets])
     tracked = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
@@ -188,16 +241,17 @@ def call(
         and all(x.is_contiguous() for x in written)
         and not any(x.is_neg() for x in flatten([args[t] for t in targets if not isinstance(args[t], tuple)]))
     ):
-        results = run(values, flags_for(signature, intermediate, True), like)
+        results = _run(library, signature, values, flags_for(signature, intermediate, True), like)
         for x in written:
             torch.autograd.graph.increment_version(x)
         return overwritten(signature, args, results, True)
     # Autograd may need the old values, and `copy_` knows which tensors may be written.
     for target in targets if tracked else ():
-        values[target] = _refill(
-            values[target : target + 1], (x.clone() for x in flatten(values[target : target + 1]))
-        )[0]
-    results = run(values, flags_for(signature, intermediate, False), like)
+        old = values[target]
+        values[target] = (
+            [x.clone() for x in old] if isinstance(old, list) else old if old is None else old.clone()
+        )
+    results = _run(library, signature, values, flags_for(signature, intermediate, False), like)
     for number, output in enumerate(signature.outputs):
         if output.target is not None and args[output.target] is not None and results[number] is not None:
             old = args[output.target]

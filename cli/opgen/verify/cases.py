@@ -36,7 +36,7 @@ SMALL_SHAPES = (
     (3, 33),
     (2, 2, 2, 3, 4),
 )
-LARGE_SHAPES = ((67, 130), (2, 6, 37, 50), (3, 18002), (1300, 26))
+LARGE_SHAPES = ((67, 130), (2, 6, 37, 50), (3, 18002), (1300, 26), (2100, 3))
 FILLS = ("normal", "unit", "extremes", "ties")
 LAYOUTS = ("dense", "dense", "dense", "transposed", "stepped", "offset")
 
@@ -134,8 +134,9 @@ def laid_out(x: Any, layout: str) -> Any:
 class Search:
     """Proposes arguments at random, then changes those that a failing check names."""
 
-    def __init__(self, program: Program, seed: int = 0) -> None:
-        self.program = program
+    def __init__(self, program: Program, seed: int = 0, typical: bool = False) -> None:
+        """A `typical` search starts from defaults, optional inputs that are given, and equal shapes."""
+        self.program, self.typical = program, typical
         self.rng = random.Random(zlib.crc32(program.op.name.encode()) + seed)
         self.args = {arg.name: arg for arg in program.op.args}
         nodes = walk([*program.nodes(), *(node for check in program.checks for node in check[:2])])
@@ -234,6 +235,15 @@ class Search:
         arg = self.args[name]
         return self._tensor(arg, base, key, forms) if arg.is_tensor else self._attribute(arg, base, key)
 
+    def _typical(self, arg: Arg, proposal: Any, base: Shape) -> Any:
+        if arg.is_tensor:
+            form = proposal[0] if isinstance(proposal, list) else proposal
+            return form and ([form._replace(shape=base)] * 2 if arg.is_list else form._replace(shape=base))
+        if arg.default is not None and arg.type != "Place":
+            return self._converted(arg, default_value(arg))
+        usual = {"bool": False, "float": 0.25, "scalar": 0.25, "int": -1 if "axis" in arg.name else 0}
+        return usual.get(meta_type(arg) or "", proposal)
+
     def _follow_requirements(self, forms: dict[str, Any]) -> None:
         for name, x in self.program.inputs.items():
             if (
@@ -249,8 +259,10 @@ class Search:
     ) -> tuple[dict[str, Any] | None, tuple[dict[str, Any], Check] | None]:
         """Arguments that are accepted, and the last ones that were not, if there are any of either."""
         forms: dict[str, Any] = {}
-        for name in self.args:
+        for name, arg in self.args.items():
             forms[name] = self._proposal(name, base, key, forms)
+            if self.typical:
+                forms[name] = self._typical(arg, forms[name], base)
         refused = None
         first = self.program.op.inputs[0].name if self.program.op.inputs else None
         for attempt in range(_REPAIRS):

@@ -9,6 +9,7 @@ enum class Mode : int8_t {
   kOff,     // not written, or not kept
   kDense,   // one element after another along a row
   kSame,    // read: one element for the whole row
+  kStream,  // written: dense, and too large to be worth caching
   kAlong,   // reduced: each element into its own total in memory
   kAcross,  // reduced: each row into a total in memory
   kOnce,    // reduced: each row to its final value
@@ -29,7 +30,16 @@ struct Block {
   const Access* slots;
   const Scalar* scalars;
   bool* out_of_range;
+  // Memory to fetch meanwhile for the next tile, and its bytes for each
+  // element.
+  char* upcoming;
+  int64_t upcoming_step;
 };
+
+// For an index too, whose `data` is a number.
+inline char* Advance(char* data, int64_t bytes) {
+  return reinterpret_cast<char*>(reinterpret_cast<intptr_t>(data) + bytes);
+}
 
 using LoopFunction = void (*)(const Block&);
 
@@ -51,6 +61,14 @@ struct Rows {
   int64_t row_step, column_step;
   DType dtype;
 };
+// Combines rows of totals-to-be into `to`, which has a step of 0 along the axis
+// to reduce. Both are of one register type.
+void FoldRows(const Rows& from,
+              const Rows& to,
+              int64_t rows,
+              int64_t columns,
+              Combine op);
+void FillIdentity(char* data, int64_t bytes, DType dtype, Combine op);
 OPGEN_API void CopyRows(const Rows& from,
                         const Rows& to,
                         int64_t rows,

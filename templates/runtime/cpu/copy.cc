@@ -8,41 +8,154 @@ constexpr int kLanes = kVectorBytes / 8;
 constexpr int64_t kChunk = 256;
 
 template <typename T>
-void Move(const Rows& from, const Rows& to, int64_t rows, int64_t columns) {
-  const auto line = [](const char* source,
-                       int64_t source_step,
-                       char* target,
-                       int64_t target_step,
-                       int64_t count) {
-#pragma GCC unroll 4
+void MoveLine(const char* from,
+              int64_t from_step,
+              char* to,
+              int64_t to_step,
+              int64_t count) {
+  // With constant steps the compiler can use whole vectors.
+  const auto move = [&](auto step, auto other) {
+#pragma omp simd
     for (int64_t i = 0; i < count; ++i)
-      std::memcpy(
-          target + i * target_step, source + i * source_step, sizeof(T));
+      reinterpret_cast<T*>(to)[i * other] =
+          reinterpret_cast<const T*>(from)[i * step];
   };
-  const auto spread = [](const Rows& x) {
-    return Larger(std::abs(x.column_step), std::abs(x.row_step));
-  };
-  const Rows& wider = spread(from) > spread(to) ? from : to;
-  // Walk the way that stays within cache lines of the more scattered side.
-  if (rows > 1 && (columns < 4 ||
-                   (wider.row_step != 0 &&
-                    std::abs(wider.row_step) < std::abs(wider.column_step)))) {
-    for (int64_t c = 0; c < columns; ++c) {
-      line(from.data + c * from.column_step,
-           from.row_step,
-           to.data + c * to.column_step,
-           to.row_step,
-           rows);
+  using std::integral_constant;
+  if (to_step == sizeof(T) && from_step == sizeof(T))
+    return void(std::memcpy(to, from, count * sizeof(T)));
+  if (to_step == sizeof(T) && from_step == 2 * sizeof(T))
+    return move(integral_constant<int, 2>(), integral_constant<int, 1>());
+  if (to_step == sizeof(T) && from_step == 0)
+    return move(integral_constant<int, 0>(), integral_constant<int, 1>());
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i)
+    std::memcpy(to + i * to_step, from + i * from_step, sizeof(T));
+}
+
+template <typename V, int... kLane>
+OPGEN_INLINE void Interleave(
+    V a, V b, V* low, V* high, std::integer_sequence<int, kLane...>) {
+  constexpr int N = sizeof...(kLane);
+#if defined(__clang__)
+  *low = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * N)...);
+  *high = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * N + N / 2)...);
+#else
+  *low = __builtin_shuffle(a, b, V{(kLane / 2 + kLane % 2 * N)...});
+  *high = __builtin_shuffle(a, b, V{(kLane / 2 + kLane % 2 * N + N / 2)...});
+#endif
+}
+
+// Transposes N lines of N elements, in registers.
+template <typename T, int N>
+OPGEN_INLINE void TransposeSquare(const char* from,
+                                  int64_t from_step,
+                                  char* to,
+                                  int64_t to_step) {
+  Raw<T, N> lines[2][N];
+  int side = 0;
+#pragma GCC unroll 16
+  for (int i = 0; i < N; ++i)
+    std::memcpy(&lines[0][i], from + i * from_step, N * sizeof(T));
+#pragma GCC unroll 4
+  for (int round = 1; round < N; round *= 2, side ^= 1) {
+#pragma GCC unroll 8
+    for (int i = 0; i < N / 2; ++i) {
+      Interleave(lines[side][i],
+                 lines[side][i + N / 2],
+                 &lines[!side][2 * i],
+                 &lines[!side][2 * i + 1],
+                 std::make_integer_sequence<int, N>());
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < N; ++i)
+    std::memcpy(to + i * to_step, &lines[side][i], N * sizeof(T));
+}
+
+Rows Turned(const Rows& x) {
+  return {x.data, x.column_step, x.row_step, x.dtype};
+}
+
+Rows From(const Rows& x, int64_t row, int64_t column) {
+  return {x.data + row * x.row_step + column * x.column_step,
+          x.row_step,
+          x.column_step,
+          x.dtype};
+}
+
+template <typename T>
+void Move(const Rows& from, const Rows& to, int64_t rows, int64_t columns) {
+  constexpr int N = sizeof(T) == 8 ? kLanes : 2 * kLanes;
+  const bool square = rows >= N && columns >= N;
+  if (square && from.column_step == sizeof(T) && to.row_step == sizeof(T))
+    return Move<T>(Turned(from), Turned(to), columns, rows);
+  if (square && from.row_step == sizeof(T) && to.column_step == sizeof(T) &&
+      from.column_step != 0) {
+    // The last square of each side overlaps the one before it.
+    for (int64_t c = 0; c < columns; c += N) {
+      for (int64_t r = 0; r < rows; r += N) {
+        const int64_t row = Smaller(r, rows - N),
+                      column = Smaller(c, columns - N);
+        TransposeSquare<T, N>(From(from, row, column).data,
+                              from.column_step,
+                              From(to, row, column).data,
+                              to.row_step);
+      }
+    }
+  } else if (columns < 8 && rows > columns) {
+    Move<T>(Turned(from), Turned(to), columns, rows);
+  } else {
+    for (int64_t r = 0; r < rows; ++r)
+      MoveLine<T>(From(from, r, 0).data,
+                  from.column_step,
+                  From(to, r, 0).data,
+                  to.column_step,
+                  columns);
+  }
+}
+
+template <typename R, typename Function>
+void Fold(const Rows& from,
+          const Rows& to,
+          int64_t rows,
+          int64_t columns,
+          Function combine) {
+  const R* values = reinterpret_cast<const R*>(from.data);
+  R* totals = reinterpret_cast<R*>(to.data);
+  const int64_t gap = from.row_step / int64_t{sizeof(R)},
+                step = to.row_step / int64_t{sizeof(R)};
+  if (to.column_step != 0) {
+    for (int64_t r = 0; r < rows; ++r) {
+#pragma omp simd
+      for (int64_t c = 0; c < columns; ++c)
+        totals[r * step + c] =
+            combine(totals[r * step + c], values[r * gap + c]);
     }
     return;
   }
-  for (int64_t r = 0; r < rows; ++r) {
-    line(from.data + r * from.row_step,
-         from.column_step,
-         to.data + r * to.row_step,
-         to.column_step,
-         columns);
+  const auto across = [&](auto width) {
+#pragma omp simd
+    for (int64_t r = 0; r < rows; ++r) {
+      R total = values[r * width];
+      for (int c = 1; c < width; ++c)
+        total = combine(total, values[r * width + c]);
+      totals[r] = combine(totals[r], total);
+    }
+  };
+  if (step == 1 && gap == columns && sizeof(R) == 4) {
+    if (columns == 2) return across(std::integral_constant<int, 2>());
+    if (columns == 3) return across(std::integral_constant<int, 3>());
+    if (columns == 4) return across(std::integral_constant<int, 4>());
   }
+  for (int64_t c = 0; c < columns; ++c) {
+    for (int64_t r = 0; r < rows; ++r)
+      totals[r * step] = combine(totals[r * step], values[r * gap + c]);
+  }
+}
+
+template <typename Visitor>
+void DispatchRegister(DType dtype, Visitor visit) {
+  Dispatch(dtype, [&](auto stored) { visit(RegisterOf<decltype(stored)>()); });
 }
 
 template <typename From, typename To>
@@ -133,6 +246,39 @@ void CopyRows(const Rows& from, const Rows& to, int64_t rows, int64_t columns) {
       if (scatters) CopyRows(target, out, 1, count);
     }
   }
+}
+
+void FoldRows(const Rows& from,
+              const Rows& to,
+              int64_t rows,
+              int64_t columns,
+              Combine op) {
+  DispatchRegister(to.dtype, [&](auto zero) {
+    using R = decltype(zero);
+    using Wraps = std::conditional_t<kIsFloat<R>, R, uint64_t>;
+    const auto fold = [&](auto combine) {
+      Fold<R>(from, to, rows, columns, combine);
+    };
+    if (op == Combine::kSum)
+      fold([](R a, R b) -> R { return Wraps(a) + Wraps(b); });
+    if (op == Combine::kProd)
+      fold([](R a, R b) -> R { return Wraps(a) * Wraps(b) - 0; });
+    if (op == Combine::kMax)
+      fold([](R a, R b) { return (a != a) | (a > b) ? a : b; });
+    if (op == Combine::kMin)
+      fold([](R a, R b) { return (a != a) | (a < b) ? a : b; });
+  });
+}
+
+void FillIdentity(char* data, int64_t bytes, DType dtype, Combine op) {
+  DispatchRegister(dtype, [&](auto zero) {
+    const auto identity = Identity<decltype(zero)>(op);
+    MoveLine<decltype(zero)>(reinterpret_cast<const char*>(&identity),
+                             0,
+                             data,
+                             sizeof(zero),
+                             bytes / sizeof(zero));
+  });
 }
 
 void Copy(Call* call, const Tensor& from, const Tensor& to) {

@@ -30,15 +30,25 @@ OPGEN_INLINE V Swapped(V x, std::integer_sequence<int, kLane...>) {
 }
 
 // Combines all lanes into each of them.
-template <int kDistance, typename R, int N, typename Function>
-OPGEN_INLINE Vec<R, N> AcrossLanes(Vec<R, N> x, Function combine) {
+template <int kDistance, auto kCombine, typename R, int N>
+OPGEN_INLINE Vec<R, N> AcrossLanes(Vec<R, N> x) {
   if constexpr (kDistance == 0) {
     return x;
   } else {
-    return AcrossLanes<kDistance / 2>(
-        combine(x, Swapped<kDistance>(x, std::make_integer_sequence<int, N>())),
-        combine);
+    return AcrossLanes<kDistance / 2, kCombine>(kCombine(
+        x, Swapped<kDistance>(x, std::make_integer_sequence<int, N>())));
   }
+}
+
+template <int N>
+OPGEN_INLINE bool AnyLane(Vec<bool, N> x) {
+#if defined(OPGEN_AVX512)
+  return _mm512_movepi32_mask(__m512i(x.v)) != 0;
+#elif defined(__AVX2__)
+  return _mm256_movemask_epi8(__m256i(x.v)) != 0;
+#else
+  return AcrossLanes<N / 2, Combined<Combine::kMax, Vec<bool, N>>>(x).v[0] != 0;
+#endif
 }
 
 // Where a loop stands in one slot.
@@ -69,32 +79,40 @@ struct Position {
   }
 
   OPGEN_INLINE void StartPart() {
-    part = Splat<N>(Identity<R>(S::kOp));
-    if constexpr (kWatchesNan) nans = Splat<N>(R());
+    part = other = Splat<N>(Identity<R>(S::kOp));
   }
 
+  // Two chains of dependent steps, so that each has time to finish: two totals
+  // that take turns, or else the extreme and the search for a NaN.
   OPGEN_INLINE void Accumulate(Vec<R, N> x) {
     if constexpr (kWatchesNan) {
-      // Kept apart, the search for a NaN adds nothing to the chain of maxima.
       part = Extreme(x, part);
-      nans.v = x.v != x.v ? x.v : nans.v;
+      other.v = x.v != x.v ? x.v : other.v;
     } else {
-      part = Combined<S::kOp>(part, x);
+      const auto total = Combined<S::kOp>(part, x);
+      part = other;
+      other = total;
     }
   }
 
   static OPGEN_INLINE Vec<R, N> Extreme(Vec<R, N> a, Vec<R, N> b) {
+#if defined(OPGEN_AVX512)
+    if constexpr (N == 16)
+      return {S::kOp == Combine::kMax ? _mm512_max_ps(a.v, b.v)
+                                      : _mm512_min_ps(a.v, b.v)};
+#endif
     return {S::kOp == Combine::kMax ? (a.v > b.v ? a.v : b.v)
                                     : (a.v < b.v ? a.v : b.v)};
   }
 
   OPGEN_INLINE Vec<R, N> FinishPart() const {
-    const auto all =
-        kWatchesNan ? Vec<R, N>{nans.v != nans.v ? nans.v : part.v} : part;
-    return AcrossLanes<N / 2>(
-        all, [](auto a, auto b) __attribute__((always_inline)) {
-          return Combined<S::kOp>(a, b);
-        });
+    if constexpr (kWatchesNan) {
+      return AnyLane(other != other) ? Splat<N>(R(kNaN))
+                                     : AcrossLanes<N / 2, Extreme>(part);
+    } else {
+      return AcrossLanes<N / 2, Combined<S::kOp, Vec<R, N>>>(
+          Combined<S::kOp>(part, other));
+    }
   }
 
   char* row;
@@ -102,7 +120,7 @@ struct Position {
   int64_t row_step, column_step;
   Mode mode;
   const Operand* table;
-  Vec<R, N> part{}, nans{};
+  Vec<R, N> part{}, other{};
   double earlier = 0;  // the sum of a long row's earlier parts
 };
 
@@ -136,17 +154,40 @@ __attribute__((noinline)) Vec<typename S::Register, N> GatherLanes(
   return Widen<R, N>(found);
 }
 
-template <int N, typename Slots, typename Sinks>
+// The slots that a loop reads, each once.
+template <typename Found, typename... Lists>
+struct Distinct {
+  using Type = Found;
+};
+template <typename Found, typename... Lists>
+struct Distinct<Found, Types<>, Lists...> : Distinct<Found, Lists...> {};
+template <typename... Found, typename Next, typename... Rest, typename... Lists>
+struct Distinct<Types<Found...>, Types<Next, Rest...>, Lists...>
+    : Distinct<std::conditional_t<((Found::kSlot == Next::kSlot) || ...),
+                                  Types<Found...>,
+                                  Types<Found..., Next>>,
+               Types<Rest...>,
+               Lists...> {};
+
+template <typename Sinks>
+struct ReadsOf;
+template <typename... Sink>
+struct ReadsOf<Types<Sink...>> : Distinct<Types<>, typename Sink::Reads...> {};
+
+template <int N, typename Sinks, typename Reads = typename ReadsOf<Sinks>::Type>
 struct Cursor;
 
-template <int N, typename... S, typename... Sink>
-struct Cursor<N, Types<S...>, Types<Sink...>> : Position<S, N>... {
-  static constexpr bool kReduces = ((Sink::kRole == Role::kReduce) || ...);
+template <int N, typename... Sink, typename... Source>
+struct Cursor<N, Types<Sink...>, Types<Source...>> : Position<Sink, N>...,
+                                                     Position<Source, N>... {
   template <typename One>
-  static constexpr bool kWrites = (std::is_same_v<One, Sink> || ...);
+  static constexpr bool kSumsFloats =
+      One::kOp == Combine::kSum && kIsFloat<typename One::Register>;
+  static constexpr bool kHasParts = (kSumsFloats<Sink> || ...);
 
   OPGEN_INLINE Cursor(const Block& block, const Scalar* scalars)
-      : Position<S, N>(block.slots[S::kSlot])...,
+      : Position<Sink, N>(block.slots[Sink::kSlot])...,
+        Position<Source, N>(block.slots[Source::kSlot])...,
         scalars(scalars),
         out_of_range(block.out_of_range) {}
 
@@ -212,13 +253,9 @@ struct Cursor<N, Types<S...>, Types<Sink...>> : Position<S, N>... {
     using R = typename One::Register;
     auto& at = Of<One>();
     if constexpr (One::kRole == Role::kReduce) {
-      if (OPGEN_LIKELY(at.mode >= Mode::kAcross)) {
-        const auto x = Cast<R>(value);
+      if (OPGEN_LIKELY(at.mode >= Mode::kAcross))
         return at.Accumulate(
-            span.count == N
-                ? x
-                : Where(span.Active(), x, Splat(Identity<R>(One::kOp))));
-      }
+            span.Padded(Cast<R>(value), Identity<R>(One::kOp)));
       if (at.mode == Mode::kAlong) {
         char* totals = at.row + column * sizeof(Bits<R>);
         const auto before = Widen<R, N>(span.template Read<Bits<R>>(totals));
@@ -226,15 +263,17 @@ struct Cursor<N, Types<S...>, Types<Sink...>> : Position<S, N>... {
             totals, Narrow<R>(Combined<One::kOp>(before, Cast<R>(value))));
       }
     }
+    if (sizeof...(Sink) > 1 && at.mode == Mode::kOff) return;
     using T = Bits<typename One::Storage>;
-    if (sizeof...(Sink) == 1 || OPGEN_LIKELY(at.mode != Mode::kOff)) {
-      span.template Write<T>(at.row + column * sizeof(T),
-                             Narrow<typename One::Storage>(value));
-    }
+    char* to = at.row + column * sizeof(T);
+    const auto bits = Narrow<typename One::Storage>(value);
+    if (One::kRole == Role::kKeep || OPGEN_LIKELY(at.mode != Mode::kStream) ||
+        !span.Stream(to, bits))
+      span.template Write<T>(to, bits);
   }
 
-  OPGEN_INLINE void StartRow(char (*spare)[kVectorBytes]) {
-    ((kWrites<S> ? void() : Of<S>().StartRow(spare[S::kSlot])), ...);
+  OPGEN_INLINE void StartRow([[maybe_unused]] char (*spare)[kVectorBytes]) {
+    (Of<Source>().StartRow(*spare++), ...);
     (StartTotal<Sink>(), ...);
   }
 
@@ -243,8 +282,8 @@ struct Cursor<N, Types<S...>, Types<Sink...>> : Position<S, N>... {
 
   OPGEN_INLINE void EndRow(bool in_parts) {
     (EndTotal<Sink>(in_parts), ...);
-    ((Of<S>().row = reinterpret_cast<char*>(
-          reinterpret_cast<intptr_t>(Of<S>().row) + Of<S>().row_step)),
+    ((Of<Sink>().row += Of<Sink>().row_step), ...);
+    ((Of<Source>().row = Advance(Of<Source>().row, Of<Source>().row_step)),
      ...);
   }
 
@@ -258,10 +297,6 @@ struct Cursor<N, Types<S...>, Types<Sink...>> : Position<S, N>... {
   OPGEN_INLINE int64_t FirstIndex(const At& at) const {
     return reinterpret_cast<intptr_t>(at.row) + column * at.column_step;
   }
-
-  template <typename One>
-  static constexpr bool kSumsFloats =
-      One::kOp == Combine::kSum && kIsFloat<typename One::Register>;
 
   template <typename One>
   OPGEN_INLINE void StartTotal() {
@@ -303,26 +338,45 @@ struct Cursor<N, Types<S...>, Types<Sink...>> : Position<S, N>... {
 template <typename Nest, int kLoop, typename TheLoop>
 void RunLoop(const Block& block) {
   constexpr int N = kVectorBytes / TheLoop::kWidest;
-  using At = Cursor<N, typename Nest::Slots, typename TheLoop::Sinks>;
-  constexpr int64_t kPart = 64 * N;
+  using At = Cursor<N, typename TheLoop::Sinks>;
+  constexpr int64_t kPart =
+      At::kHasParts ? 128 * N : std::numeric_limits<int64_t>::max();
   alignas(
       kVectorBytes) char spare[Describe<Nest>::kInfo.slot_count][kVectorBytes];
   // A copy that no store can reach, so that its values stay in registers.
   Scalar scalars[Nest::kScalars + 1];
   __builtin_memcpy(scalars, block.scalars, sizeof(scalars));
   At at(block, scalars);
-  const int64_t columns = block.columns;
+  // A second copy of the body spares whole vectors their masks. It costs
+  // compile time, and gains little for a long body or for 64-bit lanes.
+  constexpr bool kTailApart = Nest::kCost < 100 && TheLoop::kWidest == 4;
+  const int64_t columns = block.columns, whole = columns & -N;
+  const int64_t last = kTailApart ? whole : columns;
+  const Span<N> tail(columns - whole);
+  char* upcoming = block.upcoming;
+  const int64_t upcoming_step = block.upcoming_step * N;
   for (int64_t rows = block.rows; rows > 0; --rows) {
     at.StartRow(spare);
     at.span = Span<N>(N);
-    for (at.column = 0; at.column < columns;) {
-      if (!OPGEN_LIKELY(columns - at.column >= N))
-        at.span = Span<N>(columns - at.column);
-      Nest::Run(at, Pass<kLoop>());
-      at.column += N;
-      if (At::kReduces && !OPGEN_LIKELY(at.column % kPart != 0)) at.EndPart();
+    at.column = 0;
+    for (int64_t end = Smaller(last, kPart);;
+         end = Smaller(last, end + kPart)) {
+      for (; at.column < end; at.column += N) {
+        if (!kTailApart && !OPGEN_LIKELY(at.column != whole)) at.span = tail;
+        if constexpr (Describe<Nest>::kInfo.loop_count > 1) {
+          __builtin_prefetch(upcoming, 0, 2);
+          upcoming = Advance(upcoming, upcoming_step);
+        }
+        Nest::Run(at, Pass<kLoop>());
+      }
+      if (!At::kHasParts || OPGEN_LIKELY(end == last)) break;
+      at.EndPart();
     }
-    at.EndRow(at.column >= kPart);
+    if (kTailApart && whole < columns) {
+      at.span = tail;
+      Nest::Run(at, Pass<kLoop>());
+    }
+    at.EndRow(last > kPart);
   }
 }
 

@@ -223,6 +223,13 @@ OPGEN_INLINE Raw<Bits<Stored>, N> Narrow(Vec<R, N> value) {
   } else if constexpr (std::is_same_v<S, float16>) {
     return ToHalf<N>(x.v);
   } else if constexpr (std::is_same_v<S, bfloat16>) {
+#if defined(OPGEN_AVX512) && defined(__AVX512BF16__)
+    // The instruction takes subnormals for zeros.
+    if constexpr (N == 16) {
+      if (OPGEN_LIKELY(_mm512_fpclass_ps_mask(x.v, 0x20) == 0))
+        return BitCast<Raw<uint16_t, N>>(_mm512_cvtneps_pbh(x.v));
+    }
+#endif
     const auto bits = Raw<uint32_t, N>(x.v);
     const auto rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     return Resize<uint16_t, N>(x.v == x.v ? rounded : 0x7fc0);
@@ -251,10 +258,42 @@ template <int N>
 struct Span {
   OPGEN_INLINE explicit Span(int64_t left) : count(left < N ? left : N) {}
 
-  OPGEN_INLINE Vec<bool, N> Active() const {
+  // `x` with its other lanes set to `filler`.
+  template <typename R>
+  OPGEN_INLINE Vec<R, N> Padded(Vec<R, N> x, R filler) const {
+    const Vec<R, N> rest = Splat<N>(filler);
+#if defined(OPGEN_AVX512)
+    if constexpr (std::is_same_v<R, float> && N == 16)
+      return {_mm512_mask_mov_ps(rest.v, mask, x.v)};
+#endif
+    if (OPGEN_LIKELY(count == N)) return x;
     Raw<MaskLane<N>, N> lane;
     for (int i = 0; i < N; ++i) lane[i] = i;
-    return {lane < MaskLane<N>(count)};
+    return Where(Vec<bool, N>{lane < MaskLane<N>(count)}, x, rest);
+  }
+
+  // Writes past the caches, if the vector is whole and aligned.
+  template <typename V>
+  OPGEN_INLINE bool Stream([[maybe_unused]] char* data,
+                           [[maybe_unused]] V v) const {
+#if defined(__SSE2__)
+    if (sizeof(V) < 16 || count < N ||
+        reinterpret_cast<uintptr_t>(data) % sizeof(V) != 0)
+      return false;
+    if constexpr (sizeof(V) == 16)
+      _mm_stream_si128(reinterpret_cast<__m128i*>(data), __m128i(v));
+#if defined(__AVX2__)
+    if constexpr (sizeof(V) == 32)
+      _mm256_stream_si256(reinterpret_cast<__m256i*>(data), __m256i(v));
+#endif
+#if defined(OPGEN_AVX512)
+    if constexpr (sizeof(V) == 64)
+      _mm512_stream_si512(reinterpret_cast<__m512i*>(data), __m512i(v));
+#endif
+    return true;
+#else
+    return false;
+#endif
   }
 
 #if defined(OPGEN_AVX512)
