@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 
@@ -9,8 +11,6 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def _shared_cache(tmp_path_factory):
     """One cache for all tests, and never the user's own."""
-    import os
-
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPGEN_CACHE", os.environ.get("OPGEN_CACHE") or str(tmp_path_factory.mktemp("cache")))
         yield

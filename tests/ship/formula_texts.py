@@ -28,7 +28,8 @@ ARGS = (
 RULES = {
     "T": (
         "x | y | t | xs[{I}] | (x if maybe is None else maybe)",
-        "({T} + {T}) | ({T} * {N}) | ({N} / {T}) | ({T} ** {N}) | ({T} // {T}) | ({T} % {N}) | -{T} | exp({T}) | "
+        "({T} + {T}) | ({T} * {N}) | ({N} / {T}) | ({T} ** {N}) | ({T} // {T}) | ({T} % {N}) | "
+        "-{T} | exp({T}) | "
         "where({T} > {T}, {T}, {N}) | where(~({T} < {N}) & isnan({T}), {N}, {T}) | clip({T}, {N}, {N}) | "
         "cast({T}, {D}) | sum({T}, {I}) | max({T}, {L}, {B}) | mean({T}) | prod({T}, {I}, keepdim={B}) | "
         "argmax({T}, {I}) | sum_to({T}, {L}) | full({L}, {N}, {D}) | full_like({T}, {N}) | "

@@ -144,7 +144,8 @@ def test_a_killed_build_is_swept_and_a_live_one_is_not(own_cache):
     code = """
 import sys
 from opgen.build import cache, jobs
-job = jobs.Job("slow", ".txt", ("sh", "-c", 'echo half > "$0"; : > "$1"; sleep 600', jobs.OUTPUT, sys.argv[1]), "")
+line = 'echo half > "$0"; : > "$1"; sleep 600'
+job = jobs.Job("slow", ".txt", ("sh", "-c", line, jobs.OUTPUT, sys.argv[1]), "")
 jobs.run([job], cache.Cache())
 """
     started = Path("started").absolute()

@@ -129,7 +129,10 @@ def test_a_kill_leaves_every_file_whole(generated, replaced):
         from opgen.commands import main
         count = itertools.count()
         sys.dont_write_bytecode = True
-        sys.addaudithook(lambda event, _: event == "os.rename" and next(count) == {replaced} and os.kill(os.getpid(), 9))
+        def die(event, _):
+            if event == "os.rename" and next(count) == {replaced}:
+                os.kill(os.getpid(), 9)
+        sys.addaudithook(die)
         main(["generate"])
     """
     assert python(code, check=False).returncode == -signal.SIGKILL

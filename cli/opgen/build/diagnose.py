@@ -34,9 +34,8 @@ def _compiler() -> str:
         )
     if result.returncode:
         reason = next((line for line in result.stderr.splitlines() if "error" in line), result.stderr.strip())
-        raise OpgenError(
-            f"`{shlex.join(command)}` cannot build C++17 with OpenMP ({reason}); install g++ 11 or later, or set CXX"
-        )
+        remedy = "install g++ 11 or later, or set CXX"
+        raise OpgenError(f"`{shlex.join(command)}` cannot build C++17 with OpenMP ({reason}); {remedy}")
     return toolchain.output_of(*command, "--version").partition("\n")[0] or command[0]
 
 
@@ -48,8 +47,8 @@ def _cache() -> str:
 
 
 def _processor() -> str:
-    cores = jobs.parallel_jobs()
-    return f"{platform.machine()}, {cores} job{'s' * (cores > 1)} at a time, {shlex.join(toolchain.tuning_flags())}"
+    cores, flags = jobs.parallel_jobs(), shlex.join(toolchain.tuning_flags())
+    return f"{platform.machine()}, {cores} job{'s' * (cores > 1)} at a time, {flags}"
 
 
 def _required(what: str, probe: Callable[[], str]) -> Finding:

@@ -24,11 +24,11 @@ def rule_header(op: Op) -> str:
     return f"paddle/fluid/primitive/composite/{op.name}.h"
 
 
-def cpp_runtime() -> dict[str, str]:
-    home = Path(str(package_files("opgen_templates")), "runtime")
+def cpp_runtime(folder: str = "runtime") -> dict[str, str]:
+    home = Path(str(package_files("opgen_templates")), folder)
     paths = sorted(path for path in home.rglob("*") if path.suffix in (".h", ".cc", ".cu"))
     return {
-        f"opgen/runtime/{path.relative_to(home).as_posix()}": path.read_text(encoding="utf-8")
+        f"opgen/{folder}/{path.relative_to(home).as_posix()}": path.read_text(encoding="utf-8")
         for path in paths
     }
 
@@ -188,4 +188,6 @@ class Tree:
             from opgen.emit import project
 
             files.update(cpp_runtime() | python_runtime() | project.render(self.built, files))
+            if any(op.sources for op in self._ops):
+                files.update(cpp_runtime("source_include"))
         return files
