@@ -14,6 +14,7 @@
   args: (Tensor x, Tensor y, Tensor out_grad, int axis = -1)
   output: Tensor(x_grad), Tensor(y_grad)
   no_need_buffer: x, y
+  inplace: (out_grad -> x_grad)
   compute: |
     # Paddle's older ops line the input with fewer axes up from `axis` on, and share this kernel.
     def aligned(t):

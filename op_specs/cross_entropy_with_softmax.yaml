@@ -39,6 +39,7 @@
 - backward_op: cross_entropy_with_softmax_grad
   args: (Tensor label, Tensor softmax, Tensor loss_grad, bool soft_label, bool use_softmax, bool numeric_stable_mode, int ignore_index, int axis)
   output: Tensor(input_grad)
+  inplace: (softmax -> input_grad)
   compute: |
     if soft_label:
         target = cast(label, softmax.dtype)

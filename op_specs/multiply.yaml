@@ -18,6 +18,6 @@
     def aligned(t):
         return unsqueeze(t, [-1] * (out_grad.ndim - t.ndim - axis if axis >= 0 else 0))
 
-    x_grad = reshape(sum_to(out_grad * aligned(y), aligned(x).shape), x.shape)
-    y_grad = reshape(sum_to(out_grad * aligned(x), aligned(y).shape), y.shape)
+    x_grad = reshape(sum_to(out_grad * expand(aligned(y), out_grad.shape), aligned(x).shape), x.shape)
+    y_grad = reshape(sum_to(out_grad * expand(aligned(x), out_grad.shape), aligned(y).shape), y.shape)
   backward: auto

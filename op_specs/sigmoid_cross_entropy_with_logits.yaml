@@ -27,6 +27,7 @@
 - backward_op: sigmoid_cross_entropy_with_logits_grad
   args: (Tensor x, Tensor label, Tensor pos_weight, Tensor out_grad, bool normalize, int ignore_index)
   output: Tensor(x_grad)
+  inplace: (out_grad -> x_grad)
   optional: pos_weight
   compute: |
     ignored = label == ignore_index
