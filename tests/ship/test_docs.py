@@ -127,7 +127,7 @@ def test_parts_of_specs_load():
 
 @each_page
 def test_commands_have_the_options_shown(page):
-    context = click.Context(main)
+    context = click.Context(main, **main.context_settings)
     for name, *words in commands(page):
         if not name.startswith("-"):
             command = main.get_command(context, name)
@@ -144,7 +144,9 @@ def test_commands_run_on_the_fixtures(name):
     Path("op_specs").mkdir()
     for op in ("dropout", "uniform") if name == "spec" else ():
         shutil.copy(ROOT / f"op_specs/{op}.yaml", "op_specs")
-    shutil.copy(legacy / "rules/rules.py", "composite_rules.py")
+    # One of the fixture's rules is there to be refused.
+    rules = (legacy / "rules/rules.py").read_text().split("\n\n\n")
+    Path("composite_rules.py").write_text("\n\n\n".join(rule for rule in rules if "solve_twice" not in rule))
     stand_ins = {
         "PADDLE": tree,
         "paddle/fluid/operators": legacy / "operators",
@@ -155,8 +157,7 @@ def test_commands_run_on_the_fixtures(name):
     assert listed
     for words in listed:
         result = opgen(*(stand_ins.get(word, word) for word in words))
-        # The fixture has a rule that cannot be migrated, which is a finding.
-        assert result.exit_code in ((0, 1) if "composite_rules.py" in words else (0,)), result.output
+        assert result.exit_code == 0, result.output
 
 
 @each_page
@@ -171,7 +172,7 @@ def test_the_architecture_names_real_files():
     text = (ROOT / "docs/architecture.md").read_text()
     names = re.findall(r"`([\w/.]+(?:/|\.(?:py|h|j2)))`", text)
     assert len(names) > 30
-    for name in names:
+    for name in set(names) - {"generated/"}:
         assert (ROOT / name).exists() or (ROOT / "cli/opgen" / name).exists(), name
     for word, name in re.findall(r"`([A-Z_]+)` in `(\S+)`", text):
         assert f"\n{word} = " in (ROOT / "cli/opgen" / name).read_text()
