@@ -108,7 +108,9 @@ def require_device(target: str) -> None:
     """Names the first thing that keeps GPU kernels from running here."""
     version = toolkit(require_nvcc()).version
     if (driver := _driver()) is None:
-        raise OpgenError(f"there is no NVIDIA driver (libcuda.so.1), so no GPU kernel can run; {_BUILD_ANYWAY}")
+        raise OpgenError(
+            f"there is no NVIDIA driver (libcuda.so.1), so no GPU kernel can run; {_BUILD_ANYWAY}"
+        )
     if (status := driver.cuInit(0)) not in (0, _NO_DEVICE):
         raise OpgenError(f"the NVIDIA driver did not start (error {status}); see what `nvidia-smi` says")
     if not devices():
@@ -157,16 +159,23 @@ class Cuda:
             f"-Wl,-rpath,{self.toolkit.runtime.parent}",
         )
 
-    def compile(self, source: str, files: Mapping[str, str], flags: Sequence[str], owner: str = "") -> Job:
+    def compile(
+        self,
+        source: str,
+        files: Mapping[str, str],
+        flags: Sequence[str],
+        owner: str = "",
+        extra: object = None,
+    ) -> Job:
         # The planner runs on every call. A core's host code is mostly checks, and slow to optimise.
-        level = "-O1" if source.endswith(".cu") else "-O2"
+        level = "-O1" if source.startswith("opgen/cores/") else "-O2"
         command = (*self.command, level, "-I.", *flags, "-c", SOURCE, "-o", OUTPUT)
         paddle = "-DPADDLE_WITH_CUDA" in flags and toolchain.framework_identity("paddle")
         return Job(
             Path(source).stem,
             ".o",
             command,
-            digest(self.identity, paddle),
+            digest(self.identity, paddle, extra),
             source,
             included(source, files),
             toolchain.launcher(),

@@ -211,15 +211,34 @@ class Recipes:
         binding = self._compile(f"bindings/dlpack/{op.name}.cc", files, flags, op.name)
         return self._link(op.name, [binding, *self._cores(op, files, chain), *self.runtimes, "-lm"], op.name)
 
-    def _phi_flags(self, by_hand: bool) -> tuple[tuple[str | Job, ...], tuple[str, ...]]:
+    def _phi_flags(self, by_hand: bool, gpu: bool = False) -> tuple[str | Job, ...]:
         """Glue needs no optimising, but kernels written by hand do."""
         headers = [f"opgen/runtime/paddle/{name}.h" for name in ("out_of_tree", "binding", "kernel")]
-        headers.append("paddle/phi/backends/cpu/cpu_context.h")
+        headers.append(f"paddle/phi/backends/{'gpu/gpu' if gpu else 'cpu/cpu'}_context.h")
+        flags = (*self._binding_flags, *(self._source_flags if by_hand else ["-O0"]))
+        return self._precompiled(headers, (*self._phi_gpu_flags, *flags) if gpu else flags)
+
+    @cached_property
+    def _source_flags(self) -> tuple[str, ...]:
+        return (*(f"-I{folder}" for folder in self.options.include_dirs), *toolchain.source_flags()[0])
+
+    @cached_property
+    def _phi_gpu_flags(self) -> tuple[str, ...]:
+        return (self._gpu_headers, *self.cuda.paddle_flags(self.options.include_dirs))
+
+    def _gpu_kernels(self, unit: Mapping[str, str], by_hand: bool, owner: str, outside: object) -> Job:
         if not by_hand:
-            return self._precompiled(headers, (*self._binding_flags, "-O0")), ()
-        compile_flags, link_flags = toolchain.source_flags()
-        folders = [f"-I{folder}" for folder in self.options.include_dirs]
-        return self._precompiled(headers, (*self._binding_flags, *folders, *compile_flags)), link_flags
+            # A generated kernel only calls its core, and g++ compiles that many times faster than nvcc.
+            return self._compile("device.cc", unit, self._phi_flags(False, gpu=True), owner)
+        flags = (
+            *self._phi_gpu_flags,
+            f"-I{toolchain.paddle_folder() / 'include'}",
+            *(flag.replace("-isystem", "-isystem=") for flag in self._source_flags),
+            "-DEIGEN_USE_GPU",
+            "--extended-lambda",
+        )
+        text = f'#include "opgen/runtime/paddle/out_of_tree.h"\n{unit["device.cc"]}'
+        return self.cuda.compile("device.cu", {**unit, "device.cu": text}, flags, owner, outside)
 
     def paddle_library(self, op: Op, files: Mapping[str, str], chain: Sequence[Op], outside: object) -> Job:
         """`outside` stands for the state of the headers that hand-written code takes from `include_dirs`."""
@@ -233,25 +252,20 @@ class Recipes:
         infer_meta = [
             name for name in files if name.startswith(f"{PHI_FOLDER}/infermeta/") and name.endswith(".cc")
         ]
-        by_hand = any(b.source for link in chain for b in link.backends if b.name in devices) or any(
-            link.infer_meta and link.infer_meta.source for link in chain
-        )
-        flags, libraries = self._phi_flags(by_hand)
+        by_hand = {b.name for link in chain for b in link.backends if b.source and b.name in devices}
+        by_hand |= {"cpu" for link in chain if link.infer_meta and link.infer_meta.source}
+        libraries = toolchain.source_flags()[1] if by_hand else ()
         # Paddle's headers take most of the time, so an op's files share a unit. Two devices' kernels cannot.
-        units = {"unit.cc": [*infer_meta, *kernels.pop("cpu"), f"bindings/paddle/{op.name}.cc"]}
-        units |= {f"device.{'cu' if self.on_gpu else 'cc'}": paths for paths in kernels.values() if paths}
+        kernels["cpu"] = [*infer_meta, *kernels["cpu"], f"bindings/paddle/{op.name}.cc"]
         objects: list[str | Job] = []
-        for name, paths in units.items():
+        for device, paths in kernels.items():
+            name = "unit.cc" if device == "cpu" else "device.cc"
             unit = {**files, name: "".join(f'#include "{path}"\n' for path in paths)}
-            if name.endswith(".cu"):
-                folders = [f"-I{folder}" for folder in self.options.include_dirs]
-                objects.append(
-                    self.cuda.compile(
-                        name, unit, (self._gpu_headers, *folders, *self.cuda.paddle_flags()), op.name
-                    )
-                )
-            else:
-                objects.append(self._compile(name, unit, flags, op.name, by_hand and outside))
+            if paths and device == "gpu":
+                objects.append(self._gpu_kernels(unit, device in by_hand, op.name, outside))
+            elif paths:
+                flags = self._phi_flags(device in by_hand)
+                objects.append(self._compile(name, unit, flags, op.name, device in by_hand and outside))
         gpu = self.cuda.paddle_libraries() if self.on_gpu else ()
         inputs = [
             *objects,

@@ -14,6 +14,10 @@
 #include "paddle/phi/core/generator.h"
 #include "paddle/phi/core/tensor_utils.h"
 
+#if defined(PADDLE_WITH_CUDA)
+#include "opgen/runtime/gpu/memory.h"
+#endif
+
 namespace opgen {
 
 class OPGEN_API PhiCallBase : public Call {
@@ -86,7 +90,18 @@ class PhiCall final : public PhiCallBase {
   PhiCall(const Context& context, std::initializer_list<Target> outputs)
       : PhiCallBase(context, outputs) {}
 
+#if defined(PADDLE_WITH_CUDA)
+  ~PhiCall() {
+    if constexpr (std::is_same_v<Context, phi::GPUContext>) gpu::RestoreDevice();
+  }
+#endif
+
   void* Stream() override {
+#if defined(PADDLE_WITH_CUDA)
+    // A custom op runs where its tensors are, which may not be the current GPU.
+    if constexpr (std::is_same_v<Context, phi::GPUContext>)
+      gpu::UseDevice(context_.GetPlace().GetDeviceId());
+#endif
     if constexpr (std::is_same_v<Context, phi::CPUContext>) {
       return nullptr;
     } else {
