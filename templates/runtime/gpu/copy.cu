@@ -76,7 +76,8 @@ __global__ void __launch_bounds__(kMostThreads)
   for (int64_t i = 0; i < lines.length; ++i) {
     int64_t item = indices[i * lines.steps[2]];
     item += item < 0 ? lines.extent : 0;
-    if (0 <= item && item < lines.extent && ((item ^ thread) & (owners - 1)) == 0)
+    if (0 <= item && item < lines.extent &&
+        ((item ^ thread) & (owners - 1)) == 0)
       to[item * lines.steps[0]] += values[i * lines.steps[1]];
   }
 }
@@ -102,7 +103,8 @@ void AddAt(Call* call,
   while (int64_t{2} << lines.owner_shift <= Smaller(useful, wanted))
     ++lines.owner_shift;
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(((lines.count << lines.owner_shift) - 1) / kMostThreads + 1);
+  config.gridDim =
+      dim3(((lines.count << lines.owner_shift) - 1) / kMostThreads + 1);
   config.blockDim = dim3(kMostThreads);
   config.stream = static_cast<cudaStream_t>(call->Stream());
   Check(cudaLaunchKernelEx(&config,
@@ -129,7 +131,8 @@ void CombineParts(Call* call,
                   const Operand& result) {
   MoveArguments arguments;
   BindResult(&arguments.operands[0], parts, parts.shape);
-  BindResult(&arguments.operands[1 + static_cast<int>(op)], result, parts.shape);
+  BindResult(
+      &arguments.operands[1 + static_cast<int>(op)], result, parts.shape);
   Move(call, parts.dtype, &arguments);
 }
 

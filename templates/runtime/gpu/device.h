@@ -168,9 +168,10 @@ struct Cursor<N, ThePlan, Types<S...>> : Place<S, N>... {
   template <typename One>
   OPGEN_INLINE typename One::Register Element() const {
     const View& view = ViewOf<One>();
+    using T = typename One::Storage;
     if (view.shared < 0) return {};
-    return ReadElement<typename One::Storage>(
-        Spot{Start<One>(), view.size}.Byte(0), view.dtype);
+    const int size = kIsAny<T> ? view.size : sizeof(T);
+    return ReadElement<T>(Spot{Start<One>(), size}.Byte(0), view.dtype);
   }
 
   template <typename One, typename R>
@@ -227,8 +228,9 @@ struct Cursor<N, ThePlan, Types<S...>> : Place<S, N>... {
 // elements whose dtype only the call tells.
 template <typename... S>
 constexpr int LanesOf(Types<S...>) {
-  constexpr int kSizes[] = {S::kRole == Role::kIndex        ? 0
-                            : kIsAny<typename S::Storage> ? 4
+  constexpr int kSizes[] = {S::kRole == Role::kIndex ? 0
+                            : kIsAny<typename S::Storage>
+                                ? 4
                                 : int{sizeof(typename S::Storage)}...};
   int seen = 0;
   for (int size : kSizes) seen |= size;
@@ -248,9 +250,10 @@ OPGEN_INLINE void RunStep(const ThePlan& plan,
                           std::integer_sequence<int, kLoop...>) {
   using At = Cursor<N, ThePlan, typename Nest::Slots>;
   const int loop = sizeof...(L) > 1 ? plan.steps[step].loop : 0;
-  ((loop == kLoop && (At(plan, cell, step).template Run<Nest, kLoop>(
-                          typename L::Sinks(), first, end),
-                      true)) ||
+  ((loop == kLoop &&
+    (At(plan, cell, step)
+         .template Run<Nest, kLoop>(typename L::Sinks(), first, end),
+     true)) ||
    ...);
 }
 
@@ -283,7 +286,7 @@ __global__ void __launch_bounds__(kMostThreads)
       AwaitCopies();
       if (grid.fenced) __syncthreads();
 #pragma unroll 1
-      for (int step = 0; step < (kLoops > 1 ? grid.step_count : 1); ++step) {
+      for (int step = 0; step < grid.step_count; ++step) {
         RunStep<Nest>(plan,
                       cell,
                       step,

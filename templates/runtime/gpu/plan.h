@@ -25,10 +25,10 @@ struct Divisor {
 };
 
 enum class Use : int8_t {
-  kNone,   // an index, a table, or a slot that this launch leaves alone
-  kFetch,  // copied from global to shared memory
-  kValue,  // written element for element
-  kTotal,  // reduced within each cell
+  kNone,    // an index, a table, or a slot that this launch leaves alone
+  kFetch,   // copied from global to shared memory
+  kValue,   // written element for element
+  kTotal,   // reduced within each cell
   kAcross,  // summed over the cells that a team takes, element for element
 };
 
@@ -60,9 +60,9 @@ struct Grid {
   int64_t columns, rows;               // the extents of the tile's two axes
   Divisor<uint32_t> width;             // of a tile, in vectors
   int rank, height;
-  int team_shift;     // a team has 2^team_shift threads
-  int peers;          // the bits of threadIdx.x in which those who share a total differ
-  int trips, depth;   // for a cell, and between two fetches
+  int team_shift;  // a team has 2^team_shift threads
+  int peers;  // the bits of threadIdx.x in which those who share a total differ
+  int trips, depth;  // for a cell, and between two fetches
   int step_count;
   bool sums_across;  // some slot's use is kAcross
   bool fenced;  // a team must have fetched before any of its threads stores

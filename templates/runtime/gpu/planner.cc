@@ -16,8 +16,8 @@ namespace {
 // Shared memory for a block. The first leaves room for several blocks on a
 // multiprocessor and needs no leave; the second, for two.
 constexpr int64_t kUsualShared = 48 << 10, kFusedShared = 100 << 10;
-constexpr int kDepth = 4;            // trips whose loads are in flight together
-constexpr int64_t kEnoughBlocks = 1024;  // to fill a large GPU
+constexpr int kDepth = 8;  // trips whose loads are in flight together
+constexpr int64_t kEnoughBlocks = 1024;                // to fill a large GPU
 constexpr int64_t kFewestTrips = 8, kMostTrips = 256;  // of a part of a total
 constexpr int64_t kLongestChain = 256;  // of cells in one sum across them
 constexpr int kLine = 8;                // vectors in a cache line
@@ -113,11 +113,13 @@ class Launch {
   // Whether neighbouring lanes go into different totals.
   bool InColumns() const { return whole_ != 0 && !IsWhole(0); }
   int64_t Vectors() const { return Ceil(extents_[0], launcher_.lanes); }
-  int64_t AllVectors() const { return space_.Count() / extents_[0] * Vectors(); }
+  int64_t AllVectors() const {
+    return space_.Count() / extents_[0] * Vectors();
+  }
   // A small tensor is spread over more threads.
   int64_t UsualTrips() const {
-    return std::clamp<int64_t>(
-        AllVectors() / (kMostThreads * kEnoughBlocks / 4), 1, kDepth);
+    const int64_t trips = AllVectors() / (kMostThreads * kEnoughBlocks) + 1;
+    return Smaller(PowerOfTwoFrom(trips), kDepth);
   }
 
   Call* call_;
@@ -161,13 +163,14 @@ bool Launch::Survey(bool keeps) {
     if (info_.slots[s].role == Role::kKeep) {
       slot.written = slot.read = slot.read && here && keeps;
     } else {
-      slot.written = here && (only_ == kAllSinks || only_ == ReducedBy(operand));
+      slot.written =
+          here && (only_ == kAllSinks || only_ == ReducedBy(operand));
     }
     if (!slot.written) continue;
     if (slot.read && operand.dtype != info_.slots[s].registers) return false;
     for (const int* read = info_.slots[s].reads; *read >= 0; ++read) {
-      slots_[*read].read |= operands_[*read].bound &&
-                            Reaches(operands_[*read], operand.domain);
+      slots_[*read].read |=
+          operands_[*read].bound && Reaches(operands_[*read], operand.domain);
     }
   }
   return ChooseWholeAxes();
@@ -181,7 +184,8 @@ bool Launch::ChooseWholeAxes() {
     if (!slots_[s].written) continue;
     const Operand& operand = operands_[s];
     const Axes reduced = ReducedBy(operand);
-    needed |= Differing(operand.domain, space_) | (slots_[s].read ? reduced : 0);
+    needed |=
+        Differing(operand.domain, space_) | (slots_[s].read ? reduced : 0);
     if (offered == 0 || (reduced & innermost && !(offered & innermost)))
       offered = reduced;
   }
@@ -191,7 +195,8 @@ bool Launch::ChooseWholeAxes() {
     SlotPlan& slot = slots_[s];
     const SlotInfo& info = info_.slots[s];
     const Operand& operand = operands_[s];
-    const bool addressed = info.role == Role::kIndex || info.role == Role::kTable;
+    const bool addressed =
+        info.role == Role::kIndex || info.role == Role::kTable;
     slot.use = slot.read && !addressed ? Use::kFetch : Use::kNone;
     if (slot.written) {
       const Axes reduced = ReducedBy(operand);
@@ -209,8 +214,8 @@ bool Launch::ChooseWholeAxes() {
       }
       fused_ |= slot.use == Use::kAcross;
     }
-    slot.in_shared = slot.use != Use::kNone &&
-                     (slot.use != Use::kValue || slot.read);
+    slot.in_shared =
+        slot.use != Use::kNone && (slot.use != Use::kValue || slot.read);
   }
   return true;
 }
@@ -254,7 +259,8 @@ void Launch::Tile(int64_t width, int64_t height, int64_t trips) {
   width_ = width, height_ = height;
   const int64_t least =
       InColumns() ? width : Smaller(PowerOfTwoFrom(width), kLine);
-  team_ = std::clamp(PowerOfTwoFrom(Ceil(width * height, trips)), least, threads_);
+  team_ =
+      std::clamp(PowerOfTwoFrom(Ceil(width * height, trips)), least, threads_);
   grid_.trips = Ceil(width * height, team_);
   grid_.depth = fused_ ? grid_.trips : Smaller(grid_.trips, kDepth);
   shared_bytes_ = LayOutShared();
@@ -296,7 +302,8 @@ bool Launch::CutToFuse() {
     if (whole_ != 0) {
       Tile(width, height, trips);
     } else {
-      const int64_t vectors = threads_ * trips, across = Smaller(width, vectors);
+      const int64_t vectors = threads_ * trips,
+                    across = Smaller(width, vectors);
       Tile(across, Smaller(extents_[1], vectors / across), trips);
     }
     if (shared_bytes_ <= kUsualShared) return true;
@@ -328,17 +335,19 @@ void Launch::Cut() {
     const int64_t vectors = threads_ * trips;
     // Equal parts balance the blocks, and whole warps' worth stay aligned.
     const auto part = [](int64_t extent, int64_t most, int64_t unit) {
-      return extent <= most ? extent
-                            : Ceil(Ceil(extent, Ceil(extent, most)), unit) * unit;
+      return extent <= most
+                 ? extent
+                 : Ceil(Ceil(extent, Ceil(extent, most)), unit) * unit;
     };
     const int64_t width = InColumns()
                               ? Smaller(PowerOfTwoFrom(Vectors()), kWarp)
                               : part(Vectors(), vectors, kWarp);
-    const bool spans = (whole_ == 0 || IsWhole(1)) &&
-                       (InColumns() || width == Vectors());
-    Tile(width, spans ? part(extents_[1], vectors / width, 1) : 1, UsualTrips());
+    const bool spans =
+        (whole_ == 0 || IsWhole(1)) && (InColumns() || width == Vectors());
+    Tile(
+        width, spans ? part(extents_[1], vectors / width, 1) : 1, UsualTrips());
     while (shared_bytes_ > kUsualShared && grid_.depth > 1) {
-      --grid_.depth;
+      grid_.depth /= 2;
       shared_bytes_ = LayOutShared();
     }
     if (shared_bytes_ <= kUsualShared || threads_ == kWarp) return;
@@ -369,8 +378,8 @@ void Launch::FillGrid() {
     const Operand& operand = operands_[s];
     grid_.sums_across |= slots_[s].use == Use::kAcross;
     // Such an output may overwrite an input that all of the team reads.
-    grid_.fenced |= slots_[s].written && !operand.internal &&
-                    !(operand.domain == space_);
+    grid_.fenced |=
+        slots_[s].written && !operand.internal && !(operand.domain == space_);
   }
 }
 
@@ -403,7 +412,8 @@ void Launch::FillView(int s, int64_t teams) {
       partial.strides[d] = partial.shape[d] > 1 ? stride : 0;
     GiveMemory(call_, &partial);
     for (int axis = 0; axis < rank_; ++axis) {
-      if (slot.strides[axis]) slot.strides[axis] = partial.strides[source_[axis]];
+      if (slot.strides[axis])
+        slot.strides[axis] = partial.strides[source_[axis]];
     }
     part_stride = partial.strides[along];
     view.data = partial.data, view.dtype = partial.dtype;
@@ -486,7 +496,10 @@ bool Launch::TryToRun() {
 
 // Runs a step once for each set of axes that its sinks reduce. Those that
 // reduce none come last, as they may overwrite an input.
-void RunApart(Call* call, const Launcher& launcher, Binder* arguments, int step) {
+void RunApart(Call* call,
+              const Launcher& launcher,
+              Binder* arguments,
+              int step) {
   std::vector<Axes> sets;
   for (int s = 0; s < launcher.info.slot_count; ++s) {
     Operand& sink = arguments->operands[s];

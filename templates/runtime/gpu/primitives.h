@@ -90,40 +90,40 @@ OPGEN_OUT_OF_LINE R QuotientOf(R a, R b) {
   return Quotient(a, b);
 }
 
-#define OPGEN_UNARY(Result, name, expression)      \
-  template <typename R, int N>                     \
-  OPGEN_INLINE Vec<Result, N> name(Vec<R, N> x) {  \
-    Vec<Result, N> result;                         \
-    OPGEN_EACH_LANE(i) {                           \
-      const R a = x.v[i];                          \
-      result.v[i] = expression;                    \
-    }                                              \
-    return result;                                 \
+#define OPGEN_UNARY(Result, name, expression)     \
+  template <typename R, int N>                    \
+  OPGEN_INLINE Vec<Result, N> name(Vec<R, N> x) { \
+    Vec<Result, N> result;                        \
+    OPGEN_EACH_LANE(i) {                          \
+      const R a = x.v[i];                         \
+      result.v[i] = expression;                   \
+    }                                             \
+    return result;                                \
   }
 OPGEN_UNARY(R, operator-, Negated(a))
 OPGEN_UNARY(R, operator~, Inverted(a))
 OPGEN_UNARY(R, Abs, Magnitude(a))
 OPGEN_UNARY(R, Sign, a > 0 ? R(1) : a < 0 ? R(-1) : a)
 OPGEN_UNARY(bool, IsNan, a != a)
-OPGEN_UNARY(bool, IsInf, kIsFloat<R> && Magnitude(a) == kInfinity)
+OPGEN_UNARY(bool, IsInf, kIsFloat<R>&& Magnitude(a) == kInfinity)
 OPGEN_UNARY(R, Floor, kIsFloat<R> ? R(std::floor(a)) : a)
 OPGEN_UNARY(R, Ceil, kIsFloat<R> ? R(std::ceil(a)) : a)
 OPGEN_UNARY(R, Round, kIsFloat<R> ? R(std::rint(a)) : a)
 
 // Functions are inlined for floats, where a call would cost as much as they do.
-#define OPGEN_FUNCTION(name, function, inlined)             \
-  template <typename R>                                     \
-  OPGEN_OUT_OF_LINE R Call##name(R a) {                     \
-    return function(a);                                     \
-  }                                                         \
-  template <typename R>                                     \
-  OPGEN_INLINE R name##Of(R a) {                            \
-    if constexpr (inlined && sizeof(R) == 4) {              \
-      return function(a);                                   \
-    } else {                                                \
-      return Call##name(a);                                 \
-    }                                                       \
-  }                                                         \
+#define OPGEN_FUNCTION(name, function, inlined) \
+  template <typename R>                         \
+  OPGEN_OUT_OF_LINE R Call##name(R a) {         \
+    return function(a);                         \
+  }                                             \
+  template <typename R>                         \
+  OPGEN_INLINE R name##Of(R a) {                \
+    if constexpr (inlined && sizeof(R) == 4) {  \
+      return function(a);                       \
+    } else {                                    \
+      return Call##name(a);                     \
+    }                                           \
+  }                                             \
   OPGEN_UNARY(R, name, name##Of(a))
 OPGEN_FUNCTION(Sqrt, std::sqrt, true)
 OPGEN_FUNCTION(Rsqrt, InverseRoot, true)

@@ -33,7 +33,7 @@ OPGEN_INLINE void StartCopy(char* to, const char* from) {
 #else
   using Unit = std::conditional_t<kBytes == 16,
                                   uint4,
-                                  std::conditional_t<kBytes == 8, uint2, int>>;
+                                  std::conditional_t<kBytes == 8, uint2, int> >;
   *reinterpret_cast<Unit*>(to) = *reinterpret_cast<const Unit*>(from);
 #endif
 }

@@ -53,10 +53,10 @@ OPGEN_INLINE Vec<To, N> Cast(Vec<From, N> x) {
 
 // The unsigned integer that stands for S in memory.
 template <typename S>
-using Bits = std::conditional_t<
-    sizeof(S) <= 2,
-    std::conditional_t<sizeof(S) == 1, uint8_t, uint16_t>,
-    std::conditional_t<sizeof(S) == 4, uint32_t, uint64_t>>;
+using Bits =
+    std::conditional_t<sizeof(S) <= 2,
+                       std::conditional_t<sizeof(S) == 1, uint8_t, uint16_t>,
+                       std::conditional_t<sizeof(S) == 4, uint32_t, uint64_t>>;
 
 template <typename S>
 OPGEN_INLINE RegisterOf<S> Decode(Bits<S> bits) {

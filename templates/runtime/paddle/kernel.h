@@ -92,7 +92,8 @@ class PhiCall final : public PhiCallBase {
 
 #if defined(PADDLE_WITH_CUDA)
   ~PhiCall() {
-    if constexpr (std::is_same_v<Context, phi::GPUContext>) gpu::RestoreDevice();
+    if constexpr (std::is_same_v<Context, phi::GPUContext>)
+      gpu::RestoreDevice();
   }
 #endif
 
