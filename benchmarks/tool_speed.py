@@ -138,6 +138,8 @@ def edit(options: argparse.Namespace, folder: Path) -> None:
     """One op with its gradient, in float32 and float64. Each run edits a number and checks the result."""
     costs: dict[str, list[Cost]] = {name: [] for name in SCRIPTS}
     (folder / "extension").mkdir()
+    # Paddle and tvm-ffi both import PyTorch wherever it is installed.
+    start = "import sys; sys.modules['torch'] = None; " * options.without_torch
     scale = 1
     for _ in range(1 + options.runs):
         for name, script in SCRIPTS.items():
@@ -148,7 +150,7 @@ def edit(options: argparse.Namespace, folder: Path) -> None:
             )
             (folder / "gate.cc").write_text(EXTENSION.replace("SCALE", str(scale)))
             check = f"assert float(ops.gate(x, 0.0)[0]) == {scale} / 2"
-            costs[name].append(cost([sys.executable, "-c", f"{script}; {check}"], folder))
+            costs[name].append(cost([sys.executable, "-c", f"{start}{script}; {check}"], folder))
     for name, (first, *later) in costs.items():
         against = "" if name == PEER else ratio(median(costs[PEER][1:]), median(later))
         print(f"{name:<23}{median(later)}  {against}  (its first build: {first.wall:.0f} s)")
@@ -201,7 +203,9 @@ def main() -> None:
         command.set_defaults(function=function)
         if function is generate:
             command.add_argument("folder", type=Path, help="the folder that holds ops.yaml and backward.yaml")
-        elif function is not edit:
+        elif function is edit:
+            command.add_argument("--without-torch", action="store_true", help="as if it were not installed")
+        else:
             command.add_argument("sizes", type=int, nargs="+")
     options = parser.parse_args()
     compileall.compile_dir(Path(opgen.__file__).parent, quiet=1)  # as pip does, and did for the peers

@@ -1,7 +1,9 @@
 """opgen as a stranger installs it, and its output on a machine without it. These need a package index."""
 
+import os
 import shutil
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -50,6 +52,48 @@ def test_a_wheel_and_a_git_url_work_in_an_empty_folder(tmp_path):
         run(*install[:5], "uninstall", "--yes", "opgen", env=ALONE)
     assert opgen("generate", work / "op_specs").exit_code == 0
     assert outputs == [contents()] * 2
+
+
+TRICKY = """\
+weights = [1e16, 1.0, -1e16]
+assert all(i < j for i, j in zip(x.shape, x.shape[1:]))
+out = x * sum(sorted(weights))
+"""
+
+
+@pytest.mark.parametrize("minor", [minor for minor in range(10, 14) if minor != sys.version_info.minor])
+def test_every_python_writes_the_same_bytes(minor):
+    """OPGEN_PYTHONS may list folders to look in, besides the PATH."""
+    python = shutil.which(
+        f"python3.{minor}", path=f"{os.environ.get('OPGEN_PYTHONS', '')}:{os.environ['PATH']}"
+    )
+    if not python or run(python, "-c", "pass", check=False).returncode:
+        pytest.skip(f"needs python3.{minor}")
+    save(entry(compute=TRICKY, doc="A character of Unicode 15: \U0001fae8."))
+    for name in ("dropout", "gumbel_softmax", "full_like", "uniform", "layer_norm", "stack"):
+        shutil.copy(ROOT / f"op_specs/{name}.yaml", "op_specs")
+    packages = ("click", "jinja2", "PyYAML", "tomli")
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--no-compile",
+        "--target",
+        "site",
+        *packages,
+    )
+    for package in ("opgen", "opgen_templates"):
+        Path("site", package).symlink_to(str(files(package)))
+    run(python, "-m", "opgen", "generate", "--out", "theirs", env={"PYTHONPATH": "site"})
+    assert opgen("generate").exit_code == 0 and contents("theirs") == contents()
+    save(entry(compute="out = x" + " + x" * 200_000))
+    assert (
+        "compute-limit"
+        in run(python, "-m", "opgen", "generate", env={"PYTHONPATH": "site"}, check=False).stderr
+    )
 
 
 @pytest.fixture

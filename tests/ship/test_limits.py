@@ -10,7 +10,7 @@ DTYPES = f"(Tensor x, {', '.join(f'DataType d{n}' for n in range(20))})"
 DOUBLING = "".join(f"def f{n + 1}(v):\n  return f{n}(f{n}(v))\n" for n in range(28))
 QUICK = {
     "length": [entry(compute="out = x\n" + "#" * (1 << 20))],
-    "signs": [entry(compute="out = " + "-" * 100_000 + "x")],
+    "signs": [entry(compute="out = " + "-" * 4000 + "x")],
     "terms": [entry(compute="out = x" + " + x" * 200_000)],
     "depth": [*(entry(f"f{n}", f"out = f{n + 1}(x)") for n in range(40)), entry("f40")],
     "ranges": [entry(compute="out = x\nfor i in range(999):\n  out = out * sum(list(range(999999 + i)))")],
@@ -51,7 +51,7 @@ def test_too_large_is_refused_within_the_caps(case):
     [
         ([entry("p", "out = q(x)"), entry("q", "out = p(x)")], "compute-recursion"),
         ([entry(compute="def f(v):\n  return f(v)\nout = f(x)")], "compute-recursion"),
-        ([entry(compute="out = " + "(" * 100_000 + "x" + ")" * 100_000)], "compute-syntax"),
+        ([entry(compute="out = " + "(" * 1000 + "x" + ")" * 1000)], "compute-syntax"),
     ],
 )
 def test_circles_and_deep_brackets(entries, code):

@@ -22,6 +22,8 @@ _CPP_RESERVED = frozenset(
     """.split()  # noqa: SIM905
 )
 _NOT_A_VARIABLE = re.compile(r"[A-Z].|k[A-Z]")
+# Controls, direction marks and surrogates. What `isprintable` takes differs between versions of Python.
+_UNPRINTABLE = re.compile(r"[\0-\x1f\x7f-\xa0\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 _TOKENS = re.compile(
     r'"(?:\\.|[^"\\])*"|[(\[{]|[)\]}]|, | (?:\|\||&&|\?|:|[=!<>]=|[-+*/=<>]|and|or|if|else) '
 )
@@ -47,9 +49,7 @@ def python_string(text: str) -> str:
 
 
 def _printable(text: str) -> list[str]:
-    lines = [
-        "".join(c if c.isprintable() else " " for c in line).rstrip() for line in text.strip().splitlines()
-    ]
+    lines = [_UNPRINTABLE.sub(" ", line).rstrip() for line in text.strip().splitlines()]
     return [part for line in lines for part in textwrap.wrap(line, 76, break_long_words=False) or [""]]
 
 

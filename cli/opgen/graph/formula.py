@@ -4,10 +4,12 @@ import ast
 import inspect
 import keyword
 import math
+import tokenize
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from io import StringIO
 
 from opgen.diagnostics import suggest
 from opgen.graph import meta, operators, tensors
@@ -15,11 +17,22 @@ from opgen.graph.iteration import ITERATORS, comprehension_as_loop, run_loop
 from opgen.graph.meta import apply
 from opgen.graph.node import TENSOR, Node, TooLarge
 from opgen.graph.operators import Slice
-from opgen.graph.values import LISTS, SOURCE_HINT, FormulaError, Maybe, Scope, Value, is_type, mismatch
+from opgen.graph.values import (
+    LISTS,
+    SOURCE_HINT,
+    FormulaError,
+    Maybe,
+    Scope,
+    Value,
+    is_type,
+    mismatch,
+    unparse,
+)
 from opgen.graph.vocabulary import WORDS
 from opgen.spec.dtypes import COMPUTE_DTYPES
 
 MAX_FORMULA_BYTES = 1 << 20
+MAX_STATEMENT_TOKENS = 5_000
 MAX_DEPTH = 32
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi, "true": True, "false": False}
@@ -44,6 +57,7 @@ _OPERATORS: dict[type, str] = {
     ast.Gt: "greater_than",
     ast.GtE: "greater_equal",
 }
+_BLANK_TOKENS = (tokenize.NL, tokenize.COMMENT)
 _RESULT = "<result>"
 _signature = cache(inspect.signature)
 
@@ -59,12 +73,24 @@ def python_name(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
+def _refuse_long_statements(text: str) -> None:
+    """Python 3.10 crashes on the tree of a very long sum, and each later version stops at its own length."""
+    count = 0
+    with suppress(tokenize.TokenError, SyntaxError, ValueError):  # which the parser explains better
+        for token in tokenize.generate_tokens(StringIO(text, newline=None).readline):
+            count = 0 if token.type == tokenize.NEWLINE else count + (token.type not in _BLANK_TOKENS)
+            if count > MAX_STATEMENT_TOKENS:
+                raise TooLarge(f"one statement has more than {MAX_STATEMENT_TOKENS:,} words and signs")
+
+
 def parse(text: str, mode: str = "exec") -> ast.AST:
     if len(text) > MAX_FORMULA_BYTES:
         raise TooLarge(f"its text is longer than {MAX_FORMULA_BYTES:,} characters")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
+            if len(text) > MAX_STATEMENT_TOKENS:
+                _refuse_long_statements(text)
             return ast.parse(text, mode=mode)
     except (SyntaxError, ValueError) as problem:
         error = FormulaError(
@@ -151,7 +177,7 @@ class Reader:
             case ast.For(orelse=[]):
                 run_loop(self, statement)
             case ast.Assert(test, message):
-                text = self._message(message, f"`{ast.unparse(test)}` must hold")
+                text = self._message(message, f"`{unparse(test)}` must hold")
                 scope.check(
                     self.condition(test),
                     text,

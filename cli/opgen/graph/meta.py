@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from opgen.graph.node import Graph, Node
@@ -53,7 +53,8 @@ OPERATIONS = {
     "divide": Operation("float", library.divide, "{0} / {1}", "meta.divide({all})", 2),
     "abs": Operation("same", abs, "std::abs({all})", "abs({all})"),
     "len": Operation("int", len, "Length({all})", "len({all})"),
-    "total": Operation("item", sum, "Total({all})", "sum({all})"),
+    # In order, as in C++: from Python 3.12 on, `sum` compensates for rounding.
+    "total": Operation("item", lambda items: reduce(operator.add, items, 0), "Total({all})", "sum({all})"),
     "product": Operation("item", math.prod, "Product({all})", "math.prod({all})"),
     "sorted": Operation("same", sorted, "Sorted({all})", "sorted({all})"),
     "join": Operation("same", lambda a, b: [*a, *b], "Join({all})", "[*{0}, *{1}]"),

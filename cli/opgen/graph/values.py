@@ -1,6 +1,7 @@
 """The values that a formula handles, and the scope that collects its checks."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from textwrap import shorten
@@ -76,6 +77,11 @@ def holds_tensors(value: Value) -> bool:
     return any(map(holds_tensors, value)) if isinstance(value, list) else is_type(value, TENSOR, TENSORS)
 
 
+def unparse(tree: ast.AST) -> str:
+    """The same on every Python, since generated messages quote it. 3.10 writes `for (i, j) in`."""
+    return re.sub(r"\bfor \(([\w, ()]+?)\) in ", r"for \1 in ", ast.unparse(tree))
+
+
 def _quote(tree: ast.AST) -> str:
     # Only the last terms of a long sum are printed, so that messages cost the same at any length.
     if (
@@ -84,7 +90,7 @@ def _quote(tree: ast.AST) -> str:
         and isinstance(left.left, ast.BinOp)
     ):
         tree = ast.BinOp(ast.BinOp(ast.Constant(...), left.op, left.right), tree.op, tree.right)
-    return shorten(ast.unparse(tree).partition("\n")[0], 90, placeholder=" ...")
+    return shorten(unparse(tree).partition("\n")[0], 90, placeholder=" ...")
 
 
 class Scope:
