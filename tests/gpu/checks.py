@@ -12,7 +12,6 @@ from opgen.graph.analyse import analyse
 from opgen.verify.suite import describe
 from opgen.verify.tester import Tester
 
-
 MAP_NORESERVE = 0x4000
 
 

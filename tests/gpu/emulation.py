@@ -87,7 +87,7 @@ def run(function, *args):
     environment = {
         **os.environ,
         "LD_PRELOAD": " ".join(preloaded),
-        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16:allocator_may_return_null=1",
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16",
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HERE.parent)])),
     }
     module = f"gpu.{Path(function.__code__.co_filename).stem}"

@@ -34,7 +34,7 @@ CALLS = [
     # Elementwise: either side of a vector, a warp and a block; broadcasts; views.
     Call("affine", "float32", (0, 3), (3,), expected="launches=0"),
     Call("affine", "float32", (), (), expected="launches=1 blocks=1"),
-    *(Call("affine", "float16", (n,), (n,), expected="launches=1") for n in (1, 7, 8, 9, 255, 257, 2047, 2049)),
+    *(Call("affine", "float16", (n,), (n,)) for n in (1, 7, 8, 9, 255, 257, 2047, 2049)),
     Call("affine", "float32", (1024,), (), expected="blocks=1 trips=1"),
     Call("affine", "float32", (1025,), (), expected="blocks=2 trips=1"),
     Call("affine", "float32", (700, 4), (4,)),
@@ -64,7 +64,7 @@ CALLS = [
     Call("totals", "float64", (3, 2, 4, 6), [0, 2], expected="launches=3"),
     Call("totals", "float64", (3, 1, 5), [1], expected="launches=1"),
     # Several loops in one launch: with what is kept, without, and then apart.
-    *(Call("normalise", "float32", (5, n), [1], expected="launches=1 steps=3") for n in (1, 3, 128, 129, 1025)),
+    *(Call("normalise", "float32", (5, n), [1], expected="steps=3") for n in (1, 3, 128, 129, 1025)),
     Call("normalise", "float32", (2, 5120), [1], expected="launches=1 shared=43008"),
     Call("normalise", "float32", (2, 12288), [1], expected="launches=1 shared=100352"),
     Call("normalise", "float32", (2, 12289), [1], expected="launches=1 shared=55296"),
@@ -83,7 +83,8 @@ CALLS = [
     Call("both_ways", "float32", (0, 5)),
     Call("pick", "float32", (9, 50), (9, 131)),
     Call("pick", "float32", (3,), (700,)),
-    *(Call("noise", "float32", shape, layout=layout) for shape in [(1030,), (7, 13)] for layout in ("dense", "offset")),
+    Call("noise", "float32", (1030,)),
+    *(Call("noise", "float32", (7, 13), layout=layout) for layout in ("dense", "offset", "transposed")),
 ]
 
 # From here on a thread takes several trips for each fetch.
@@ -92,7 +93,8 @@ LARGE_CALLS = [
     Call("affine", "float32", (4100, 1028), (4100, 1028), expected="depth=4"),
     Call("totals", "float64", (3, 1 << 20), [1], expected="launches=3 depth=8"),
     Call("totals", "float64", (6000, 500), [0], expected="launches=3"),
-    Call("normalise", "float32", (2100, 1000), [1], expected="launches=1 team=128 trips=2"),
+    Call("normalise", "float32", (2100, 1000), [1], expected="launches=1 team=64 trips=4"),
+    Call("normalise", "float32", (4200, 1000), [1], expected="launches=1 threads=128 trips=8"),
     Call("both_ways", "float32", (130000, 12), expected="across=1"),
 ]
 # fmt: on

@@ -53,7 +53,7 @@ def test_the_emulator_catches_planted_faults():
     one_warp, two_warps = (Call("totals", "float16", (9, n), [1]) for n in (256, 512))
     outcomes = emulation.run(checks.strategy_calls, faulty, [one_warp, two_warps])
     assert outcomes[str(one_warp)][0] is None
-    assert "Mismatched elements" in outcomes[str(two_warps)][0]
+    assert "Not equal" in outcomes[str(two_warps)][0]
     with pytest.raises(emulation.Crash, match="heap-buffer-overflow"):
         emulation.run(checks.strategy_calls, faulty, [Call("affine", "float32", (7,), (7,))])
 
@@ -61,7 +61,7 @@ def test_the_emulator_catches_planted_faults():
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", library.names())
 def test_op_agrees_with_the_reference(name):
-    result = emulation.build_emulated([library.SPECS], [name])
+    result = emulation.build_emulated(library.PATHS, [name])
     problems, checked = emulation.run(checks.derived_cases, result, name)
     assert not problems, "\n".join(problems)
     assert checked["kernel"] > 0

@@ -183,7 +183,7 @@ class Cuda:
         )
 
     def paddle_flags(self, more: Sequence[Path] = ()) -> tuple[str, ...]:
-        """For phi's GPU headers, which include those of CUDA's libraries. `more` are folders of the user's."""
+        """For phi's GPU headers, which include those of CUDA's libraries. `more` are the user's folders."""
         # A GPU build of Paddle brings those libraries as wheels.
         wheels = toolchain.paddle_folder().parent / "nvidia"
         folders = [self.toolkit.include, *more, *sorted(wheels.glob("*/include")), Path("/usr/include")]

@@ -220,6 +220,17 @@ OPGEN_INLINE void Fetch(const Cell<N>& cell,
   const char* origin = view.data + cell.Origin(view);
   Spot spot{view.shared, view.same ? view.size : view.size * N};
   if (once) end = 1;
+  // The usual case needs no position for each trip.
+  if (view.trip_stride != 0 && cell.At(end - 1).count == N) {
+    const char* from = origin + cell.At(first).Offset(view);
+    char* to = Spot{spot.start, kPiece}.Byte(0);
+#pragma unroll 1
+    for (; first < end;
+         ++first, from += view.trip_stride, to += view.trip_bytes) {
+      view.streamed ? StartCopy<kPiece, true>(to, from)
+                    : StartCopy<kPiece>(to, from);
+    }
+  }
 #pragma unroll 1
   for (int trip = first; trip < end; ++trip, spot.start += view.trip_bytes) {
     const Position at = cell.At(trip, once);
@@ -227,7 +238,7 @@ OPGEN_INLINE void Fetch(const Cell<N>& cell,
     if (at.count < N || !view.wide) {
       const int count = view.same ? Smaller(at.count, 1) : at.count;
       FetchLanes<N>(spot, from, view.lane_stride, count, view.size);
-    } else if (spot.bytes == kPiece) {
+    } else if (spot.bytes == kPiece && view.streamed) {
       StartCopy<kPiece, true>(spot.Byte(0), from);
     } else if (spot.bytes == 8) {
       StartCopy<8>(spot.Byte(0), from);

@@ -39,14 +39,17 @@ struct View {
   int64_t lane_stride, row_stride, cell_strides[kMaxRank];
   // A table's axis. Sums across cells have such a stride for each team.
   int64_t table_stride, table_extent;
+  // Set where a vector is one wide piece, and a thread's lie evenly apart.
+  int64_t trip_stride;
   DType dtype;
   int32_t shared;      // where it starts in shared memory, or -1
   int32_t trip_bytes;  // 0 if a thread's trips all see the same elements
   int16_t writer;      // the step, or -1
   Use use;
-  int8_t size;  // of an element
-  bool same;    // all lanes are one element, so shared memory holds just that
-  bool wide;    // whole vectors are dense and aligned in global memory
+  int8_t size;    // of an element
+  bool same;      // all lanes are one element, so shared memory holds just that
+  bool wide;      // whole vectors are dense and aligned in global memory
+  bool streamed;  // no other cell reads the same elements
 };
 
 struct StepPlan {

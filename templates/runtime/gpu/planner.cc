@@ -307,13 +307,20 @@ bool Launch::CutToFuse() {
       Tile(across, Smaller(extents_[1], vectors / across), trips);
     }
     if (shared_bytes_ <= kUsualShared) return true;
+    const int64_t limit = Smaller(
+        kFusedShared, Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
+    // Every cell costs a thread some setting up, so a smaller block is better
+    // than fewer trips.
+    if (shared_bytes_ <= limit && team_ < threads_) {
+      threads_ /= 2;
+      shared_bytes_ = LayOutShared();
+      return true;
+    }
     if (trips > 1) {
       trips /= 2;
     } else if (InColumns() && width > kLine) {
       width /= 2;
-    } else if (shared_bytes_ <=
-               Smaller(kFusedShared,
-                       Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin))) {
+    } else if (shared_bytes_ <= limit) {
       return true;
     } else if (InColumns() && width > 2) {
       width /= 2;
@@ -442,6 +449,13 @@ void Launch::FillView(int s, int64_t teams) {
   }
   const int piece = Smaller(view.size * launcher_.lanes, kPiece);
   view.wide = slot.strides[0] == 1 && address_bits % piece == 0;
+  view.streamed = operand.shape == space_;
+  if (view.wide && view.size * launcher_.lanes == kPiece &&
+      view.trip_bytes != 0) {
+    view.trip_stride = height_ == 1          ? team_ * kPiece
+                       : team_ % width_ == 0 ? team_ / width_ * view.row_stride
+                                             : 0;
+  }
 }
 
 void Launch::Start() {
