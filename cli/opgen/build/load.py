@@ -23,9 +23,11 @@ _NO_UNLOADING = "Paddle has already loaded {}, and cannot unload an op; start a 
 
 
 class Ops:
-    """The loaded ops, as attributes."""
+    """The loaded ops, as attributes. `replaced` and `left` say what `replace_builtin` did, and why."""
 
     def __init__(self, functions: dict[str, Callable[..., Any]], missing: dict[str, str]) -> None:
+        self.replaced: dict[str, str] = {}
+        self.left: dict[str, str] = {}
         self.__dict__.update(functions)
         self._names, self._missing = sorted(functions), missing
 
@@ -149,4 +151,11 @@ def load(
     else:
         modules = [names for _, names, _ in load_paddle(result).values()]
     functions = {name: function for names in modules for name, function in _functions(names).items()}
-    return Ops(functions, result.skipped | failed)
+    loaded = Ops(functions, result.skipped | failed)
+    if replace_builtin:
+        from opgen.build.replace import replace_builtins
+
+        with _lock:
+            report = replace_builtins(result.ops)
+        loaded.replaced, loaded.left = report.replaced, result.skipped | failed | report.left
+    return loaded
