@@ -1,5 +1,5 @@
 - op: leaky_relu
-  doc: x where it is positive, and negative_slope * x elsewhere.
+  doc: negative_slope * x where x is negative, and x elsewhere.
   args: (Tensor x, float negative_slope = 0.02f)
   output: Tensor(out)
   inplace: (x -> out)
@@ -7,5 +7,5 @@
     dtypes: [float16, bfloat16, float32, float64]
     backends: [cpu, gpu]
   compute: |
-    out = where(x > 0, x, x * negative_slope)
+    out = where(x < 0, x * negative_slope, x)
   backward: auto

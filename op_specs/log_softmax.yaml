@@ -2,6 +2,9 @@
   doc: The logarithm of softmax(x, axis).
   args: (Tensor x, int axis = -1)
   output: Tensor(out)
+  infer_meta:
+    require:
+      - -max(x.ndim, 1) <= axis < max(x.ndim, 1)
   kernel:
     dtypes: [float16, bfloat16, float32, float64]
     backends: [cpu, gpu]

@@ -3,6 +3,9 @@
   args: (Tensor x, int axis)
   output: Tensor(out)
   inplace: (x -> out)
+  infer_meta:
+    require:
+      - -max(x.ndim, 1) <= axis < max(x.ndim, 1)
   kernel:
     dtypes: [float16, bfloat16, float32, float64]
     backends: [cpu, gpu]
