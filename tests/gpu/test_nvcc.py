@@ -55,7 +55,7 @@ def assert_good_kernels(name, arch):
     assert "warning" not in report
     spills = re.findall(r"(\d+) bytes spill (?:stores|loads)", report)
     assert spills and set(spills) == {"0"}
-    kernels = report.split(".entry ")[1:]
+    kernels = [text.partition("\n}\n")[0] for text in report.split(".entry ")[1:]]
     assert kernels and len(kernels) == report.count(f"for '{arch}'")
     for kernel in kernels:
         assert ".local" not in kernel

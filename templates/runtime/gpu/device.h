@@ -225,16 +225,19 @@ struct Cursor<N, ThePlan, Types<S...>> : Place<S, N>... {
 };
 
 // A vector has 16 bytes of the narrowest numbers. Masks come along, and so do
-// elements whose dtype only the call tells.
+// elements whose dtype only the call tells. A long formula is not bound by
+// memory, and with 8 lanes would run out of registers.
 template <typename... S>
-constexpr int LanesOf(Types<S...>) {
+constexpr int LanesOf(Types<S...>, int cost) {
+  constexpr int kLongFormula = 90;
   constexpr int kSizes[] = {S::kRole == Role::kIndex ? 0
                             : kIsAny<typename S::Storage>
                                 ? 4
                                 : int{sizeof(typename S::Storage)}...};
   int seen = 0;
   for (int size : kSizes) seen |= size;
-  return seen & 2 || seen == 1 ? 8 : seen == 8 ? 2 : 4;
+  if ((seen & 2 || seen == 1) && cost < kLongFormula) return 8;
+  return seen == 8 ? 2 : 4;
 }
 
 template <typename Nest>
@@ -262,8 +265,10 @@ constexpr bool AnySumsFloats(Types<S...>) {
   return (kSumsFloats<S> || ...);
 }
 
+// Asked for one block, ptxas never spills to fit more. The loads in flight wait
+// in shared memory, so they need few threads.
 template <typename Nest, int N, int kLoops, bool kSums>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kMostThreads, 1)
     Kernel(const __grid_constant__ PlanOf<Nest> plan) {
   const Grid& grid = plan.grid;
   const auto move_sums = [&](bool store) {
@@ -304,7 +309,7 @@ template <typename Nest>
 void Run(Call* call, Binder* arguments) {
   using Slots = typename Nest::Slots;
   constexpr const NestInfo& kInfo = Describe<Nest>::kInfo;
-  constexpr int kLanes = LanesOf(Slots());
+  constexpr int kLanes = LanesOf(Slots(), Nest::kCost);
   static constexpr auto kKernel =
       Kernel<Nest, kLanes, kInfo.loop_count, AnySumsFloats(Slots())>;
   const auto launch = [](const cudaLaunchConfig_t& config, const void* plan) {

@@ -64,6 +64,7 @@ void (*body)(const void*);
 const void* body_closure;
 bool backwards = false;
 int current_device = 0;
+int wide_copies, narrow_copies;  // in this launch
 std::map<const void*, size_t> shared_limits;
 std::string launches;
 
@@ -124,11 +125,12 @@ void RunBlock(size_t shared_bytes) {
 // Notes a launch's strategy, so that tests can tell which ones they reach.
 void Record(const opgen::gpu::Grid& grid, size_t shared_bytes) {
   const int team = 1 << grid.team_shift;
-  char line[200];
+  char line[256];
   std::snprintf(line,
                 sizeof(line),
                 "steps=%d team=%d peers=%d trips=%d depth=%d across=%d "
-                "rank=%d threads=%u blocks=%u shared=%zu device=%d\n",
+                "rank=%d threads=%u blocks=%u shared=%zu device=%d "
+                "wide=%d narrow=%d\n",
                 grid.step_count,
                 team,
                 grid.peers,
@@ -139,7 +141,9 @@ void Record(const opgen::gpu::Grid& grid, size_t shared_bytes) {
                 blockDim.x,
                 gridDim.x,
                 shared_bytes,
-                current_device);
+                current_device,
+                wide_copies,
+                narrow_copies);
   launches += line;
 }
 
@@ -158,15 +162,16 @@ cudaError_t Launch(const cudaLaunchConfig_t& config,
       config.dynamicSmemBytes > limit->second) {
     return cudaErrorInvalidConfiguration;
   }
-  if (plan)
-    Record(*static_cast<const opgen::gpu::Grid*>(plan),
-           config.dynamicSmemBytes);
+  wide_copies = narrow_copies = 0;
   body = run, body_closure = closure;
   backwards = !backwards;
   for (unsigned n = 0; n < gridDim.x; ++n) {
     blockIdx.x = backwards ? gridDim.x - 1 - n : n;
     RunBlock(config.dynamicSmemBytes);
   }
+  if (plan)
+    Record(*static_cast<const opgen::gpu::Grid*>(plan),
+           config.dynamicSmemBytes);
   return cudaSuccess;
 }
 
@@ -182,6 +187,7 @@ void StartCopy(char* to, const char* from, int bytes) {
   if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) %
       bytes)
     Fault("an asynchronous copy is misaligned");
+  ++(bytes == 16 ? wide_copies : narrow_copies);
   Copy copy{to, {}, bytes};
   std::memcpy(copy.bytes, from, bytes);
   std::memset(to, 0xff, bytes);
