@@ -368,8 +368,13 @@ def _norm_variants(size: Callable[[Draw], int]) -> tuple[Recipe, ...]:
     )
 
 
+def _scale(scale, bias):
+    """PyTorch cannot always differentiate a norm that has a bias alone."""
+    return torch.ones_like(bias) if scale is None and bias is not None else scale
+
+
 def _layer_norm(x, scale, bias, epsilon, axis):
-    shape = x.shape[axis:]
+    shape, scale = x.shape[axis:], _scale(scale, bias)
     return F.layer_norm(x, shape, *(t if t is None else t.view(shape) for t in (scale, bias)), epsilon)
 
 
@@ -378,7 +383,7 @@ _add(
     lambda t: {"x": t.normal(), **_affine(t, t.columns), "epsilon": 1e-5, "begin_norm_axis": 1},
     _layer_norm,
     *_norm_variants(lambda t: t.columns),
-    lambda t: {"x": t.normal(*t.images()), "begin_norm_axis": 2, "epsilon": 0.5},
+    lambda t: {"x": t.normal(*t.images()), "begin_norm_axis": 2, "epsilon": 1e-3},
 )
 
 
@@ -414,8 +419,7 @@ _add(
 
 
 def _group_norm(x, scale, bias, epsilon, groups, data_format):
-    axis = 1 if data_format == "NCHW" else -1
-    scale = torch.ones_like(bias) if scale is None and bias is not None else scale
+    axis, scale = 1 if data_format == "NCHW" else -1, _scale(scale, bias)
     return F.group_norm(x.movedim(axis, 1).contiguous(), groups, scale, bias, epsilon).movedim(1, axis)
 
 
@@ -433,7 +437,7 @@ _add(
 _add(
     "instance_norm",
     _image_norm,
-    lambda x, scale, bias, epsilon: F.instance_norm(x, weight=scale, bias=bias, eps=epsilon),
+    lambda x, scale, bias, epsilon: F.instance_norm(x, weight=_scale(scale, bias), bias=bias, eps=epsilon),
     *_norm_variants(lambda t: t.images()[1]),
 )
 

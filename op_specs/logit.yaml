@@ -5,7 +5,7 @@
   inplace: (x -> out)
   infer_meta:
     require:
-      - eps <= 0.5
+      - eps < 0.5
   kernel:
     dtypes: [float16, bfloat16, float32, float64]
     backends: [cpu, gpu]
