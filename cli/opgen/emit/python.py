@@ -89,9 +89,9 @@ def signature(chain: list[Entry]) -> Signature:
     nodes = program.nodes() if program else []
     random = any(node.op == "generator_seed" for node in nodes)
     constant = program is not None and not any(node.op == "input" and may_be_float(node) for node in nodes)
-    return Signature(
-        op.name, tuple(params), tuple(outputs), random, constant, signature(chain[1:]) if chain[1:] else None
-    )
+    backward = signature(chain[1:]) if chain[1:] else None
+    dense = any(backend.source for backend in op.backends)
+    return Signature(op.name, tuple(params), tuple(outputs), random, constant, backward, dense)
 
 
 def _literal(value: Any) -> str:
@@ -156,6 +156,7 @@ def _function(op: Op, found: Signature, name: str, in_place: bool) -> dict[str, 
     function = {
         "opening": f"def {name}({', '.join(listed + ['*', 'intermediate: bool = False'] * bool(hidden))}) -> Any:",
         "doc": "\n\n".join(filter(None, (op.doc.strip(), f"{overwrites} {returns}".strip()))),
+        "name": name,
         "passed": passed,
         "direct": "",
     }

@@ -115,18 +115,17 @@ class Backward:
         self.saved: list[saving.Saved] = []
         self.seeds: list[tuple[Node, Node, Node]] = []
         pairs = list(zip(forward.op.outputs, forward.results, strict=True))
-        for output, result in pairs:
-            tensor = self._offer(output.name, output, result)
-            self.saved.append(
-                saving.Saved(output.name, result.node, result.present, tensor, not output.intermediate)
-            )
-        for output, result in pairs:
+        tensors_out = [self._offer(output.name, output, result) for output, result in pairs]
+        for (output, result), tensor in zip(pairs, tensors_out, strict=True):
             incoming = self._offer(f"{output.name}_grad", output, result)
             wanted = (
                 any(arg.name == f"{output.name}_grad" for arg in declared.args)
                 if declared
                 else not output.intermediate
             )
+            # No derivative comes back through an output whose gradient the entry does not take.
+            differentiable = wanted and not output.intermediate
+            self.saved.append(saving.Saved(output.name, result.node, result.present, tensor, differentiable))
             if wanted and meta.may_be_float(result.node):
                 self.seeds.append((result.node, result.present, incoming))
 

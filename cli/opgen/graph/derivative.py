@@ -246,7 +246,8 @@ def _reduction_or_layout(node: Node, g: Term, whole: Node) -> Term:
         case "sum" | "sum_to":
             return g
         case "mean":
-            return g / apply("to_float", apply("product", apply("along", x.shape, rest[0])))
+            count = apply("product", apply("along", x.shape, rest[0]))
+            return g / apply("to_float", apply("larger", count, 1))
         case "max" | "min":
             # Ties share the gradient. A NaN wins, as it does in the result.
             wins = Term(x).call("equal", Term(node)) | Term(x).call("isnan")

@@ -174,7 +174,10 @@ class Evaluation:
         if node.op.startswith("gated"):
             result = Bounded(result.value, np.where((x.value == 0) & (x.error == 0), 0, result.error))
             rounded = bounds.with_rounding(result, dtype, primitive.ulps)
-            return Bounded(result.value, np.where((x.value == 0) & (x.error == 0), 0, rounded.error))
+            # A gate that may have been rounded to zero may hide anything.
+            hidden = (x.error > 0) & (np.abs(x.value) <= x.error) & ~np.isfinite(result.value)
+            error = np.where(hidden, np.inf, rounded.error)
+            return Bounded(result.value, np.where((x.value == 0) & (x.error == 0), 0, error))
         rounded = bounds.with_rounding(result, dtype, primitive.ulps)
         if node.op in ("add", "subtract", "multiply") and dtype in FLOATS:
             # IEEE arithmetic on exact operands is exact wherever its result can be held.

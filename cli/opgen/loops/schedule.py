@@ -189,7 +189,12 @@ class Scheduler:
 
     def _worth_holding(self, arg: Node, user: Node) -> bool:
         """Whether `arg` is computed once a row, say, and used for each element."""
-        return not is_stored(arg) and meta.is_smaller(arg.shape, user.shape) and self._work(arg, 4) >= 4
+        if is_stored(arg) or arg.shape is user.shape:
+            return False
+        if meta.is_smaller(arg.shape, user.shape):
+            return self._work(arg, 4) >= 4
+        # A table that the formula shapes itself, such as one of angles, and then broadcasts.
+        return arg.shape.op not in ("shape_of", "broadcast") and self._work(arg, 4) >= 20
 
     def _work(self, node: Node, depth: int) -> int:
         if is_stored(node) or node.op in REDUCTIONS:

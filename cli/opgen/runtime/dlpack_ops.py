@@ -13,6 +13,8 @@ from .signature import Operator, Param, Signature, flatten, visible
 
 _UINT16_IS_BFLOAT16, _IN_PLACE, _FIRST_UNWANTED = 1, 2, 4
 
+tvm_ffi.register_error("NotImplementedError", NotImplementedError)
+
 
 class Library:
     """A shared library of ops, built for one device."""

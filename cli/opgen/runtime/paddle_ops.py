@@ -1,68 +1,42 @@
-"""Calls ops through Paddle's kernel registry, as custom ops.
-
-A custom op has a fixed number of tensors, so each way of giving optional and list arguments gets its own.
-"""
+"""Calls ops through Paddle's kernel registry, as custom ops."""
 
 import ctypes
+import struct
 import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice, product
+from itertools import islice
 from typing import Any
 
 import paddle
 from paddle.base import core
 
 from . import attributes
-from .signature import Operator, Param, Signature, flatten, no_derivative, visible
+from .paddle_declaration import PREFIX, Counts, Declaration, encode
+from .signature import Operator, Param, Signature, flatten, no_derivative, no_gradient_for, visible
 
 PLAIN, IN_PLACE, COMPOSITE = range(3)
-PREFIX = "opgen_"
-# Lists up to this long are declared on loading, so that a saved model finds its ops. Others are on first use.
-DECLARED_LENGTHS = 8
-
-# For each tensor argument and then each output: how many tensors it has, or None if it is absent.
-Counts = tuple[int | None, ...]
-
 _ABSENT = [0] * 7
 _ERRORS: dict[str, type[Exception]] = {
     "1": ValueError,
     "3": IndexError,
+    "5": MemoryError,
     "9": NotImplementedError,
     "13": TypeError,
 }
 _lock = threading.RLock()
+_AfterSecondDerivative = ctypes.CFUNCTYPE(
+    None, ctypes.c_char_p, ctypes.POINTER(ctypes.c_void_p), ctypes.c_int, ctypes.c_int
+)
 
-
-def encode(value: Any) -> str:
-    if isinstance(value, float):
-        return f"f{value!r} "
-    if isinstance(value, int):
-        return f"i{value:d} "
-    if isinstance(value, str):
-        return f"s{len(value.encode())} {value}"
-    return f"l{len(value)} {''.join(map(encode, value))}"
-
-
-def decode(text: str) -> list[Any]:
-    data, position = text.encode(), 0
-
-    def one() -> Any:
-        nonlocal position
-        end = data.index(b" ", position)
-        kind, number, position = data[position : position + 1], data[position + 1 : end], end + 1
-        if kind == b"s":
-            position += int(number)
-            return data[end + 1 : position].decode()
-        return (
-            float(number)
-            if kind == b"f"
-            else int(number)
-            if kind == b"i"
-            else [one() for _ in range(int(number))]
-        )
-
-    return list(iter(lambda: one() if position < len(data) else None, None))
+# What `load_op_meta_info_and_register_op` calls: RegisterOperatorWithMetaInfoMap, and then
+# egr::Controller::Instance().MergeOpMetaInfoMap.
+_REGISTER_ALL = "_ZN6paddle9framework31RegisterOperatorWithMetaInfoMapB5cxx11ERKNS_13OpMetaInfoMapEPv"
+_CONTROLLER = "_ZN3egr10Controller8InstanceEv"
+_MERGE = (
+    "_ZN3egr10Controller18MergeOpMetaInfoMapERKSt13unordered_mapINSt7__cxx1112basic_stringIcSt11char_traitsIcESaI"
+    "cEEESt6vectorIN6paddle10OpMetaInfoESaISA_EESt4hashIS7_ESt8equal_toIS7_ESaISt4pairIKS7_SC_EEE"
+)
 
 
 def group(counts: Sequence[int | None], lists: Sequence[bool], tensors: Iterator[Any]) -> list[Any]:
@@ -70,6 +44,28 @@ def group(counts: Sequence[int | None], lists: Sequence[bool], tensors: Iterator
         None if n is None else list(islice(tensors, n)) if is_list else next(tensors)
         for n, is_list in zip(counts, lists, strict=True)
     ]
+
+
+class _Refusal(paddle.autograd.PyLayer):  # type: ignore[misc]
+    """A copy of a result that raises when differentiated, where Paddle would take the derivative for zero."""
+
+    @staticmethod
+    def forward(ctx: Any, message: str, result: Any, *inputs: Any) -> Any:
+        ctx.message = message
+        return result.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> None:
+        raise NotImplementedError(ctx.message)
+
+
+# Paddle's `__init__` takes longer than a small kernel.
+_blank = partial(paddle.Tensor.__new__, paddle.Tensor)
+
+
+def _address(x: Any) -> int:
+    """That of the C++ tensor, which follows the object's header (paddle/utils/pybind.h)."""
+    return id(x) + object.__basicsize__
 
 
 class Runtime:
@@ -82,188 +78,85 @@ class Runtime:
                 f"Paddle has already loaded opgen's ops from {other}; use a new process for these."
             )
         self.path, self.library = path, ctypes.CDLL(path)
-        self.library.opgen_inference_error.restype = ctypes.c_char_p
+        self.library.opgen_last_error.restype = ctypes.c_char_p
+        self.library.opgen_call.restype = self.library.opgen_register.restype = ctypes.c_bool
+        self.library.opgen_call.argtypes = (ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int)
+        self.library.opgen_assign.argtypes = (ctypes.c_void_p, ctypes.c_void_p)
+        self._callback = _AfterSecondDerivative(self._refuse_third_derivative)
+        self.library.opgen_after_second_derivative(self._callback)
+        self._paddle = ctypes.CDLL(paddle.base.libpaddle.__file__)
+        self._exposed: set[str] = set()
         self.ops: dict[str, CustomOp] = {}  # by the name of each custom op
 
     def attach(self, operator: Operator, declared: "CustomOp | None" = None) -> "CustomOp":
         op = declared or CustomOp(self, operator.signature)
         operator.call = partial(op.call, PLAIN)
+        for function in operator.functions:
+            paddle.jit.marker.unified(function)  # so that `to_static` calls it as it is
         for counts in op.usual_counts():
             op.declare(counts)
         return op
 
+    def check(self) -> None:
+        if error := self.library.opgen_last_error():
+            code, _, message = error.decode(errors="replace").partition(" ")
+            raise _ERRORS.get(code, RuntimeError)(message)
+
     def register(self) -> None:
-        """Has Paddle take up what has been declared."""
+        """Makes what has been declared known to static programs and to saved models."""
         self.library.opgen_register_plugin_kernels()
-        paddle.utils.cpp_extension.load_op_meta_info_and_register_op(self.path)
+        self.library.opgen_register(self._paddle[_REGISTER_ALL])
+        self.check()
+
+    def run_recorded(self, name: str, tensors: list[Any], text: str, eager: bool) -> Any:
+        # Dygraph copies its table of custom ops on each call, so it learns of an op only when autograd needs it.
+        if eager and name not in self._exposed:
+            with _lock:
+                self.library.opgen_expose(name.encode(), self._paddle[_CONTROLLER], self._paddle[_MERGE])
+                self._exposed.add(name)
+        results = paddle._C_ops._run_custom_op(name, *tensors, text)
+        if not eager:
+            self.check()
+        return results
+
+    def run(self, tensors: list[Any], text: str, outputs: int) -> list[Any]:
+        results = [_blank() for _ in range(outputs)]
+        data = text.encode()
+        addresses = struct.pack(
+            f"{len(tensors) + outputs}P", *map(_address, tensors), *map(_address, results)
+        )
+        if not self.library.opgen_call(data, len(data), addresses, len(tensors)):
+            self.check()
+        return results
+
+    def _refuse_third_derivative(self, name: bytes, addresses: Any, inputs: int, outputs: int) -> None:
+        if not paddle.is_grad_enabled():
+            return
+        tensors = [_blank() for _ in range(inputs + outputs)]
+        for x, address in zip(tensors, addresses[: inputs + outputs], strict=True):
+            self.library.opgen_assign(_address(x), address)
+        tracked = [x for x in tensors[:inputs] if x._is_initialized() and not x.stop_gradient]
+        message = no_derivative(self.ops[name.decode()].signature, 2)
+        for place in range(inputs, inputs + outputs) if tracked else ():
+            if not tensors[place]._is_initialized():
+                continue
+            tied = _Refusal.apply(message, tensors[place].detach(), *tracked)
+            self.library.opgen_assign(addresses[place], _address(tied))
 
 
-class CustomOp:
+class CustomOp(Declaration):
     def __init__(self, runtime: Runtime, signature: Signature, prefix: str = PREFIX) -> None:
-        self.prefix = prefix
-        self.runtime, self.signature = runtime, signature
-        self.inputs = [param for param in signature.params if param.is_tensor]
-        self.attrs = [param for param in signature.params if not param.is_tensor]
+        super().__init__(runtime.library, signature, prefix)
+        self.runtime = runtime
         self.lists = [output.is_list for output in signature.outputs]
-        self.names: dict[Counts, str] = {}
+        graded = [o.target for o in signature.backward.outputs] if signature.backward else None
+        self.ungraded = [n for n in range(len(self.inputs)) if graded is not None and n not in graded]
         self.rule: Any = None  # a function that gives its Python composite rule
-        self.defaults = [
-            attributes.convert(later.name, param, param.default)
-            for later in self._chain()[1:]
-            for param in later.params
-            if param.source is None
-        ]
-
-    def _chain(self) -> list[Signature]:
-        chain = [self.signature]
-        while chain[-1].backward:
-            chain.append(chain[-1].backward)
-        return chain
-
-    def usual_counts(self) -> Iterator[Counts]:
-        sized = any(param.type == "Tensor[]" for param in self.inputs) or any(self.lists)
-        for length in range(1, DECLARED_LENGTHS + 1) if sized else (1,):
-            choices = [
-                [length if param.type == "Tensor[]" else 1, *[None] * param.optional] for param in self.inputs
-            ]
-            outputs = [
-                1 if not o.is_list else o.size[1] if o.size and o.size[0] < 0 else length
-                for o in self.signature.outputs
-            ]
-            yield from ((*counts, *outputs) for counts in islice(product(*choices), 64))
 
     def declare(self, counts: Counts) -> str:
-        if counts in self.names:
-            return self.names[counts]
-        suffix = (
-            ""
-            if all(n == 1 for n in counts)
-            else "__" + "_".join("n" if n is None else str(n) for n in counts)
-        )
-        # Paddle takes any name with `_grad` in it for a gradient op's.
-        name = self.prefix + self.signature.name.replace("_grad", "_Grad") + suffix
-
-        def named(stem: str, count: int | None) -> list[str] | None:
-            return None if count is None else [stem if count == 1 else f"{stem}_{i}" for i in range(count)]
-
-        args: list[Any] = [
-            named(f"in_{p.name}", n) for p, n in zip(self.inputs, counts, strict=False)
-        ] + list(range(len(self.attrs)))
-        outputs = [
-            named(f"out_{o.name}", n)
-            for o, n in zip(self.signature.outputs, counts[len(self.inputs) :], strict=True)
-        ]
-        flat = flatten(args[: len(self.inputs)])
-        shared = [
-            flat.index(args[o.target][i])
-            if o.target is not None and args[o.target] and i < len(args[o.target])
-            else -1
-            for o, names in zip(self.signature.outputs, outputs, strict=True)
-            for i in range(len(names or ()))
-        ]
-        self._declare(name, 0, self.signature.name, "", args, outputs, [], {}, [], shared)
-        extra = iter(range(len(self.attrs), len(self.attrs) + len(self.defaults)))
-        chain = self._chain()
-        for order in (1, 2):
-            signature = chain[order] if order < len(chain) else None
-            if not any(isinstance(arg, list) and arg for arg in args) or chain[order - 1].constant:
-                break
-            args, outputs = self._declare_gradient(
-                name, order, chain[order - 1], signature, args, outputs, extra
-            )
-            if signature is None or not flatten(outputs):
-                break
-        self.names[counts] = name
+        name = super().declare(counts)
         self.runtime.ops[name] = self
         return name
-
-    def _declare_gradient(
-        self,
-        name: str,
-        order: int,
-        forward: Signature,
-        signature: Signature | None,
-        args: list[Any],
-        outputs: list[Any],
-        extra: Iterator[int],
-    ) -> tuple[list[Any], list[Any]]:
-        def graded(names: list[str] | None, suffix: str = "@GRAD") -> list[str] | None:
-            return names and [name + suffix for name in names]
-
-        mark = "@GRAD" if order == 1 else "@GRAD@NEW"
-        flat = flatten([arg for arg in args if isinstance(arg, list)])
-        if signature is None:
-            # Paddle would take a missing derivative for zero, so there is one that refuses.
-            shown = [
-                names
-                for names, output in zip(outputs, forward.outputs, strict=True)
-                if not output.intermediate
-            ]
-            own: list[Any] = [graded(flatten(shown)), flat]
-            results = [graded(flat, mark)]
-            owners = flat
-        else:
-            sources = {"argument": args, "output": outputs, "gradient": [graded(names) for names in outputs]}
-            own = [sources[p.source[0]][p.source[1]] if p.source else next(extra) for p in signature.params]
-            results = [graded(args[output.target or 0], mark) for output in signature.outputs]
-            owners = flatten([args[output.target or 0] for output in signature.outputs])
-        given = flatten([arg for arg in own if isinstance(arg, list)])
-        # The zeros that stand for an unused output's gradient take their shape from that output.
-        incoming = {f"{output}@GRAD": output for output in flatten(outputs) if f"{output}@GRAD" in given}
-        likes = incoming if signature and len(flatten(outputs)) > 1 and len(incoming) > 1 else {}
-        if flatten(results):
-            shared = [given.index(owner) if owner in given else -1 for owner in owners]
-            refusal = "" if signature else no_derivative(self.signature, order - 1)
-            more = [output for output in likes.values() if output not in given]
-            self._declare(
-                name,
-                order,
-                signature.name if signature else "",
-                refusal,
-                own,
-                results,
-                more,
-                likes,
-                [flat.index(o) for o in owners],
-                shared,
-            )
-        return [*own, more] if flatten(results) else own, results
-
-    def _declare(
-        self,
-        name: str,
-        order: int,
-        entry: str,
-        refusal: str,
-        args: list[Any],
-        outputs: list[Any],
-        more: list[str],
-        likes: dict[str, str],
-        owners: list[int],
-        shared: list[int],
-    ) -> None:
-        flat = [*flatten([arg for arg in args if isinstance(arg, list)]), *more]
-        ranges = [
-            []
-            if arg is None
-            else [flat.index(arg[0]) if arg else 0, len(arg)]
-            if isinstance(arg, list)
-            else arg
-            for arg in args
-        ]
-        fields = [
-            name,
-            order,
-            entry,
-            refusal,
-            flat,
-            flatten(outputs),
-            ranges,
-            [len(names or ()) for names in outputs],
-        ]
-        fields += [[flat.index(likes[given]) if given in likes else -1 for given in flat], owners, shared]
-        description = "".join(map(encode, fields)).encode()
-        self.runtime.library.opgen_declare(description, ctypes.c_size_t(len(description)))
 
     def _tensors(self, param: Param, value: Any, kind: type) -> list[Any] | None:
         if value is None and param.optional:
@@ -316,6 +209,16 @@ class CustomOp:
             with _lock:
                 name = self.declare(counts)
                 self.runtime.register()
+        lacking = []
+        for number in self.ungraded if eager else ():
+            if (items := given[number]) and not all(x.stop_gradient for x in items):
+                # An edge without a gradient would stop Paddle's backward pass short.
+                lacking += [
+                    (self.inputs[number].name, x)
+                    for x in items
+                    if self.inputs[number].data and not x.stop_gradient and _is_float(x)
+                ]
+                given[number] = [x.detach() for x in items]
         tensors, place = flatten(given), ""
         for number, param in enumerate(self.attrs):
             if param.type == "Place":
@@ -340,10 +243,14 @@ class CustomOp:
         text = "".join(
             map(encode, (name, IN_PLACE if direct else mode, place, frozen, dtypes, *attrs, *self.defaults))
         )
-        flat = paddle._C_ops._run_custom_op(name, *tensors, text)
-        if not eager and (error := self.runtime.library.opgen_inference_error().decode(errors="replace")):
-            code, _, message = error.partition(" ")
-            raise _ERRORS.get(code, RuntimeError)(message)
+        if (tracked and not (eager and signature.constant)) or mode == COMPOSITE:
+            flat = self.runtime.run_recorded(name, tensors, text, eager)
+        else:
+            tensors = [x.contiguous() for x in tensors] if signature.dense else tensors
+            flat = self.runtime.run(tensors, text, sum(counts[len(given) :]))  # type: ignore[arg-type]
+        if lacking and paddle.is_grad_enabled():
+            message = no_gradient_for(signature, lacking[0][0])
+            flat = [_Refusal.apply(message, x, lacking[0][1]) if _is_float(x) else x for x in flat]
         results = group(counts[len(given) :], self.lists, iter(flat))
         for number, output in enumerate(signature.outputs):
             for x in flatten(results[number : number + 1]) if tracked else ():

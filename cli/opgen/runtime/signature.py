@@ -33,6 +33,7 @@ class Signature(NamedTuple):
     random: bool = False
     constant: bool = False  # whether no float input has any bearing on its outputs
     backward: "Signature | None" = None
+    dense: bool = False  # whether a kernel written by hand takes its inputs to be contiguous
 
 
 class _Required:
@@ -47,10 +48,11 @@ REQUIRED: Any = _Required()
 class Operator:
     """What a generated function calls. A target fills it in once the op's library is loaded."""
 
-    __slots__ = ("call", "direct", "draw", "signature", "tensor_type")
+    __slots__ = ("call", "direct", "draw", "functions", "signature", "tensor_type")
 
     call: Callable[..., Any]
     direct: Callable[..., Any]  # the compiled function, for calls on `tensor_type` that need no conversion
+    functions: tuple[Callable[..., Any], ...]  # the generated ones
     draw: Callable[[], int]  # its source of random keys
 
     def __init__(self, signature: Signature) -> None:
@@ -63,6 +65,10 @@ def no_derivative(signature: Signature, order: int) -> str:
     which = ("a gradient", "a second derivative", "a third derivative")[order]
     remedy = "opgen derives two orders" if order == 2 else "add `backward: auto` to its spec"
     return f"{signature.name}: this op does not have {which}; {remedy}."
+
+
+def no_gradient_for(signature: Signature, name: str) -> str:
+    return f"{signature.name}: its backward entry has no gradient for `{name}`."
 
 
 def visible(signature: Signature, results: Sequence[Any], intermediate: bool) -> Any:

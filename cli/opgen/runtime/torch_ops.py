@@ -9,7 +9,7 @@ import tvm_ffi
 
 from . import attributes
 from .dlpack_ops import Library, converted, flags_for, overwritten, passed, unwanted
-from .signature import Param, Signature, flatten, no_derivative
+from .signature import Param, Signature, flatten, no_derivative, no_gradient_for
 
 # For each argument or output: the length of its list, or None if it is not one.
 Lengths = tuple[int | None, ...]
@@ -59,6 +59,7 @@ class _Link(NamedTuple):
     incoming: list[tuple[int, int]]  # (its place, the output's)
     targets: list[tuple[int, range]]  # for each of its outputs: (the number, the forward's arguments)
     lacking: list[tuple[int, str]]  # inputs that it has no gradient for
+    ignored: list[tuple[int, str]]  # public outputs whose gradient it does not take
 
 
 class _Entry:
@@ -121,7 +122,7 @@ class _Entry:
         params = passed(signature)
         own = tuple(everything[source(param)] if param.source else None for param in params)
         entry = _Entry(self.library, self.root, signature, self.order + 1, own)
-        link = _Link(entry, [None] * entry.places[-1].stop, [], [], [], [], [])
+        link = _Link(entry, [None] * entry.places[-1].stop, [], [], [], [], [], [])
         for param, at in zip(params, entry.places, strict=True):
             if param.source is None:
                 link.defaults[at.start] = attributes.convert(signature.name, param, param.default)
@@ -138,6 +139,11 @@ class _Entry:
         for number, param in enumerate(self.params if self.order == 0 else ()):
             if param.is_tensor and param.data and number not in targets:
                 link.lacking.extend((place, param.name) for place in places[number])
+        taken = {theirs for _, theirs in link.incoming}
+        for output, at in zip(
+            self.signature.outputs if self.order == 0 else (), _places(lengths), strict=False
+        ):
+            link.ignored.extend((i, output.name) for i in at if i not in taken and not output.intermediate)
         return link
 
 
@@ -169,8 +175,11 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
             raise NotImplementedError(no_derivative(entry.root, entry.order))
         for place, name in link.lacking:
             if needed[place]:
+                raise NotImplementedError(no_gradient_for(entry.root, name))
+        for place, name in link.ignored:
+            if incoming[place] is not None:
                 raise NotImplementedError(
-                    f"{entry.root.name}: its backward entry has no gradient for `{name}`."
+                    f"{entry.root.name}: its backward entry takes no gradient for `{name}`."
                 )
         found: list[Any] = [None] * (len(needed) + 2)
         like = incoming[0] if len(incoming) == 1 else next((x for x in incoming if x is not None), None)

@@ -281,8 +281,8 @@ class Search:
             name = self.rng.choice(others if others and attempt < _REPAIRS // 2 else names or list(self.args))
             if name == first and attempt >= _REPAIRS // 2:
                 base = self.rng.choice([*SMALL_SHAPES, (*base, 2), (2, *base), (1, 1, *base)[-4:]])
-            forms.pop(name)
-            forms[name] = self._proposal(name, base, key, forms)
+            rest = {other: form for other, form in forms.items() if other != name}
+            forms[name] = self._proposal(name, base, key, rest)
         return None, refused
 
     def _largest(self, evaluation: Evaluation) -> int:

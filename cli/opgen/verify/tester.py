@@ -146,12 +146,12 @@ class Tester:
             if (
                 following is None
                 or (found := part(_ORDERS[order], lambda: self._entry(order, following))) is None
-            ):  # noqa: B023
+            ):
                 break
             if case.size < 400 and case.fill in ("normal", "unit"):
                 part(
                     f"{_ORDERS[order]} formula", lambda: self._slopes(order, stages, following, weights, rng)
-                )  # noqa: B023
+                )
             if order == 1 and self.paddle:
                 part("autograd", lambda: self._autograd(listed, weights, following, case.seed))  # noqa: B023
             stages.append((following, found))
@@ -246,11 +246,12 @@ class Tester:
                 for p in params
                 if p.source and p.source[0] == "output" and kept(p.source[1])
             ]
-            return {
-                (name, None): wanted[n].value - bounds.widest(found[n])
-                for name, n in saved
-                if isinstance(wanted[n], Bounded) and wanted[n].value.dtype.kind == "f"
-            }
+            with np.errstate(invalid="ignore"):
+                return {
+                    (name, None): wanted[n].value - bounds.widest(found[n])
+                    for name, n in saved
+                    if isinstance(wanted[n], Bounded) and wanted[n].value.dtype.kind == "f"
+                }
 
         exact_first = differences.exactly(first.program, dict(first.args), first.key, {}, {})
         base = unrounded(exact_first, stages[0][1], lambda _: True)

@@ -106,10 +106,8 @@ phi::Place ParsePlace(const std::string& text) {
 }  // namespace
 
 struct Frame::State {
-  State(const std::vector<paddle::any>& attrs, int order, bool running)
-      : values(ParseAll(paddle::any_cast<const std::string&>(attrs.at(0)))),
-        order(order),
-        running(running) {
+  State(std::string_view call, int order, bool running)
+      : values(ParseAll(call)), order(order), running(running) {
     Registry& registry = TheRegistry();
     const std::shared_lock lock(registry.mutex);
     layout = &registry.layouts.at({values.at(kName).text, order});
@@ -323,12 +321,26 @@ Binding::Binding(const char* name, void (*infer)(Frame*), void (*run)(Frame*))
 
 namespace {
 
+// In `likes`: the gradient of an output that the backward entry does not take.
+constexpr int64_t kRefused = -2;
+
 // Dygraph passes nothing for the gradient of an output that was not used.
 void FillMissing(Frame::State* state) {
   for (size_t i = 0; i < state->inputs.size(); ++i) {
     paddle::Tensor& x = state->inputs[i];
-    if (x.defined() && (x.has_allocation() || x.numel() == 0)) continue;
+    const bool given = x.defined() && (x.has_allocation() || x.numel() == 0);
     const int64_t like = state->layout->likes.at(i).number.whole;
+    if (like == kRefused) {
+      // A static program passes zeros for every unused output.
+      PADDLE_ENFORCE_EQ(
+          given && state->values.at(kDtypes).items.empty(),
+          false,
+          errors::Unimplemented("%s: this op takes no gradient for one of the "
+                                "outputs that were used.",
+                                state->layout->name));
+      continue;
+    }
+    if (given) continue;
     PADDLE_ENFORCE_GE(
         like,
         0,
@@ -344,19 +356,20 @@ void FillMissing(Frame::State* state) {
   }
 }
 
-template <int kOrder>
-void RunKernel(paddle::CustomOpKernelContext* context) {
-  Frame::State state(context->Attrs(), kOrder, true);
+const std::string& CallOf(const std::vector<paddle::any>& attrs) {
+  return paddle::any_cast<const std::string&>(attrs.at(0));
+}
+
+void Execute(Frame::State& state) {  // NOLINT
   const Layout& layout = *state.layout;
   if (!layout.refusal.empty())
     PADDLE_THROW(errors::Unimplemented("%s", layout.refusal));
-  state.inputs = *context->AllMutableInput();
   const auto placed = std::find_if(state.inputs.begin(),
                                    state.inputs.end(),
                                    [](auto& x) { return x.initialized(); });
   const std::string& named = state.values.at(kPlace).text;
   const bool by_name =
-      !named.empty() && (kOrder == 0 || placed == state.inputs.end());
+      !named.empty() && (state.order == 0 || placed == state.inputs.end());
   state.place = by_name                        ? ParsePlace(named)
                 : placed == state.inputs.end() ? phi::CPUPlace()
                                                : placed->place();
@@ -381,21 +394,92 @@ void RunKernel(paddle::CustomOpKernelContext* context) {
       if (absent) output->Resize(common::make_ddim(kAbsent));
       device.Alloc(output, absent ? phi::DataType::FLOAT32 : output->dtype());
     }
-    context->MutableOutputAt(i)->set_impl(state.outputs[i]);
   }
 }
 
+// Paddle records nothing for a second derivative, so it would take a third for
+// zero. Python gets the chance to tie the results to a node that refuses.
+void (*after_second_derivative)(const char* op,
+                                paddle::Tensor** tensors,
+                                int inputs,
+                                int outputs) = nullptr;
+
+// Dygraph never runs a node that waits on an edge without a gradient, so the
+// inputs that a second derivative gives none for must have no edge.
+void CutEdges(const std::string& op, std::vector<paddle::Tensor>* inputs) {
+  Registry& registry = TheRegistry();
+  const std::shared_lock lock(registry.mutex);
+  const auto second = registry.layouts.find({op, 2});
+  if (second == registry.layouts.end()) return;
+  std::vector<bool> linked(inputs->size());
+  for (const Value& input : second->second.dtypes)
+    linked.at(input.number.whole) = true;
+  for (size_t i = 0; i < inputs->size(); ++i) {
+    if (!linked[i]) (*inputs)[i].set_autograd_meta(nullptr);
+  }
+}
+
+template <int kOrder>
+void RunKernel(paddle::CustomOpKernelContext* context) {
+  Frame::State state(CallOf(context->Attrs()), kOrder, true);
+  state.inputs = *context->AllMutableInput();
+  Execute(state);
+  for (size_t i = 0; i < state.outputs.size(); ++i) {
+    // A static program's later ops hold the tensor that is there already.
+    paddle::Tensor* output = context->MutableOutputAt(i);
+    if (kOrder == 2 && state.outputs[i]->dims().size() == Count(kAbsent) &&
+        state.outputs[i]->numel() == 0)
+      continue;
+    if (output->defined()) {
+      Dense(*output) = *state.outputs[i];
+    } else {
+      output->set_impl(state.outputs[i]);
+    }
+  }
+  if (kOrder == 1)
+    CutEdges(state.values.at(kName).text, context->AllMutableInput());
+  if (kOrder < 2 || !after_second_derivative ||
+      !state.values.at(kDtypes).items.empty())
+    return;
+  std::vector<paddle::Tensor*> tensors;
+  for (paddle::Tensor& x : *context->AllMutableInput()) tensors.push_back(&x);
+  for (paddle::Tensor& x : *context->AllMutableOutput()) tensors.push_back(&x);
+  after_second_derivative(state.values.at(kName).text.c_str(),
+                          tensors.data(),
+                          state.inputs.size(),
+                          state.outputs.size());
+}
+
+// Python fetches the message of an exception that must not pass through C.
+thread_local std::string last_error;
+
+template <typename Action>
+bool Attempt(Action action) {
+  last_error.clear();
+  try {
+    action();
+    return true;
+  } catch (const common::enforce::EnforceNotMet& error) {
+    last_error = std::to_string(static_cast<int>(error.code())) + " " +
+                 error.simple_error_str();
+  } catch (const std::bad_alloc&) {
+    last_error = "5 out of memory";
+  } catch (const std::exception& error) {
+    last_error = std::string("0 ") + error.what();
+  }
+  return false;
+}
+
 // Paddle asks for the shapes and then for the dtypes, but InferMeta gives both.
-// An exception here would end the process, so Python fetches the message.
+// An exception here would end the process.
 thread_local std::vector<phi::DataType> inferred_dtypes;
-thread_local std::string inference_error;
 
 template <int kOrder>
 std::vector<std::vector<int64_t>> InferShapes(
     const std::vector<std::vector<int64_t>>& shapes,
     const std::vector<std::vector<std::vector<int64_t>>>&,
     const std::vector<paddle::any>& attrs) {
-  Frame::State state(attrs, kOrder, false);
+  Frame::State state(CallOf(attrs), kOrder, false);
   const std::vector<Value>& dtypes = state.values.at(kDtypes).items;
   const auto dtype = [&](int64_t input) {
     return 0 <= input && input < Count(dtypes)
@@ -404,8 +488,7 @@ std::vector<std::vector<int64_t>> InferShapes(
   };
   state.values[kMode].number = 0;
   state.MakeOutputs();
-  inference_error.clear();
-  try {
+  Attempt([&] {
     for (size_t i = 0; i < shapes.size(); ++i) {
       const phi::DenseTensorMeta meta(dtype(kOrder == 0 ? i : -1),
                                       common::make_ddim(shapes[i]));
@@ -422,12 +505,7 @@ std::vector<std::vector<int64_t>> InferShapes(
       *state.outputs[i] =
           Dense(state.inputs.at(state.layout->shared[i].number.whole));
     if (!shared && state.layout->binding) state.layout->binding->infer(&frame);
-  } catch (const common::enforce::EnforceNotMet& error) {
-    inference_error = std::to_string(static_cast<int>(error.code())) + " " +
-                      error.simple_error_str();
-  } catch (const std::exception& error) {
-    inference_error = std::string("0 ") + error.what();
-  }
+  });
   std::vector<std::vector<int64_t>> result;
   inferred_dtypes.clear();
   for (size_t i = 0; i < state.outputs.size(); ++i) {
@@ -453,21 +531,6 @@ std::vector<std::string> Texts(const Value& list) {
   std::vector<std::string> texts;
   for (const Value& item : list.items) texts.push_back(item.text);
   return texts;
-}
-
-bool SameParameters(const phi::KernelArgsDef& a, const phi::KernelArgsDef& b) {
-  const auto same = [](const auto& p, const auto& q) {
-    return std::equal(p.begin(),
-                      p.end(),
-                      q.begin(),
-                      q.end(),
-                      [](const auto& x, const auto& y) {
-                        return x.type_index == y.type_index;
-                      });
-  };
-  return same(a.input_defs(), b.input_defs()) &&
-         same(a.attribute_defs(), b.attribute_defs()) &&
-         same(a.output_defs(), b.output_defs());
 }
 
 }  // namespace
@@ -504,41 +567,56 @@ OPGEN_API void opgen_declare(const char* description, size_t size) {
       .SetInferDtypeFn(InferDtypes);
 }
 
-// The error of this thread's last shape inference: Paddle's code, a space and
-// the message. Empty if there was none.
-OPGEN_API const char* opgen_inference_error() {
-  return opgen::inference_error.c_str();
+// The error of this thread's last shape inference or direct call: Paddle's
+// code, a space and the message. Empty if there was none.
+OPGEN_API const char* opgen_last_error() { return opgen::last_error.c_str(); }
+
+// Runs an op that autograd need not see, without the cost of a custom op.
+// `tensors` are its inputs and then its outputs.
+OPGEN_API bool opgen_call(const char* call,
+                          size_t size,
+                          paddle::Tensor* const* tensors,
+                          int inputs) {
+  return opgen::Attempt([&] {
+    opgen::Frame::State state({call, size}, 0, true);
+    state.inputs.reserve(inputs);
+    for (int i = 0; i < inputs; ++i)
+      state.inputs.emplace_back(tensors[i]->impl());
+    opgen::Execute(state);
+    for (size_t i = 0; i < state.outputs.size(); ++i)
+      tensors[inputs + i]->set_impl(state.outputs[i]);
+  });
+}
+
+OPGEN_API void opgen_assign(paddle::Tensor* to, const paddle::Tensor* from) {
+  *to = *from;
+}
+
+OPGEN_API void opgen_after_second_derivative(
+    void (*function)(const char*, paddle::Tensor**, int, int)) {
+  opgen::after_second_derivative = function;
+}
+
+// The two halves of Paddle's own loading, whose functions Python looks up. The
+// first makes all ops known to static programs, and the second one to dygraph.
+using OpMap = std::unordered_map<std::string, std::vector<paddle::OpMetaInfo>>;
+
+OPGEN_API bool opgen_register(
+    OpMap (*register_all)(const paddle::OpMetaInfoMap&, void*)) {
+  return opgen::Attempt(
+      [&] { register_all(paddle::OpMetaInfoMap::Instance(), nullptr); });
+}
+
+OPGEN_API void opgen_expose(const char* name,
+                            void* (*controller)(),
+                            void (*merge)(void*, const OpMap&)) {
+  merge(controller(), {{name, paddle::OpMetaInfoMap::Instance()[name]}});
 }
 
 // Commits the kernels that PD_REGISTER_PLUGIN_KERNEL has queued.
 OPGEN_API void opgen_register_plugin_kernels() {
   auto& queue = phi::CustomKernelMap::Instance();
   if (!queue.Kernels().empty()) queue.RegisterCustomKernels();
-}
-
-// How many of our kernels for an op have the parameter types of Paddle's own,
-// or -1 if any has not. With `commit`, they take its place.
-OPGEN_API int opgen_replace(const char* name, bool commit) {
-  auto& kernels = phi::KernelFactory::Instance().kernels();
-  const auto ours = kernels.find(std::string("opgen_") + name),
-             theirs = kernels.find(name);
-  if (ours == kernels.end() || theirs == kernels.end()) return 0;
-  int count = 0;
-  for (const auto& [key, kernel] : ours->second) {
-    const auto model = std::find_if(
-        theirs->second.begin(),
-        theirs->second.end(),
-        [backend = key.backend()](const auto& entry) {
-          return entry.first.backend() == backend &&
-                 entry.first.layout() == phi::DataLayout::ALL_LAYOUT;
-        });
-    if (model == theirs->second.end()) continue;
-    if (!opgen::SameParameters(kernel.args_def(), model->second.args_def()))
-      return -1;
-    if (commit) theirs->second[key] = kernel;
-    ++count;
-  }
-  return count;
 }
 
 }  // extern "C"
