@@ -240,7 +240,7 @@ class Formula:
         )
 
     def derivatives(self, function, arguments, dtype):
-        """The outputs, the gradients of a weighted sum of them, and the gradients of a weighted sum of those."""
+        """The outputs, the gradients of a weighted sum of them, and those of a weighted sum of these."""
 
         def leaf(x):
             if isinstance(x, list):
@@ -280,7 +280,7 @@ class Formula:
             names = run(self.lines, arguments)
             return [names[name] for name in self.outputs]
 
-        dtype = getattr(torch, self.dtype)
+        dtype, self.compared = getattr(torch, self.dtype), 0
         for extents, flag, given in [
             (0, False, False),
             (0, True, True),
@@ -296,6 +296,7 @@ class Formula:
                 continue  # The formula does not take these shapes.
             if not all(x.isfinite().all() for x in wanted.values()):
                 continue
+            self.compared += 1
             found = self.derivatives(compiled, arguments, dtype)
             for key, x in wanted.items():
                 scale = float(x.abs().max()) + 1 if x.numel() else 0
@@ -309,12 +310,13 @@ class Formula:
                     else 0
                 )
                 if not error <= allowed:
-                    yield f"{key} is off by {error:.3g} (of {scale:.3g}) for {EXTENTS[extents]}, flag={flag}, z given={given}"
+                    case = f"{EXTENTS[extents]}, flag={flag}, z given={given}"
+                    yield f"{key} is off by {error:.3g} (of {scale:.3g}) for {case}"
                     break
 
 
 def check(seeds):
-    """A message for each formula that does not build, raises, or differs from PyTorch."""
+    """For each formula that PyTorch can evaluate: None, or how it fails to build, raises or differs."""
     with tempfile.TemporaryDirectory() as folder:
         for formula in map(Formula, seeds):
             path = Path(folder, f"{formula.name}.yaml")
@@ -324,16 +326,17 @@ def check(seeds):
             except Exception as error:
                 problem = f"{type(error).__name__}: {error}"
             if problem:
-                yield f"seed {formula.seed}: {problem}\n{formula.shapes}, axis={formula.axis}\n" + "\n".join(
-                    formula.lines
-                )
+                heading = f"seed {formula.seed}: {problem}\n{formula.shapes}, axis={formula.axis}"
+                yield "\n".join([heading, *formula.lines])
+            elif formula.compared:
+                yield None
 
 
 if __name__ == "__main__":
     first, last = map(int, sys.argv[1:])
-    failed = 0
+    passed = failed = 0
     for message in check(range(first, last + 1)):
-        failed += 1
-        print(message, end="\n\n", flush=True)
-    print(f"{last + 1 - first - failed} passed, {failed} failed")
+        passed, failed = passed + (not message), failed + bool(message)
+        print(f"\n{message}\n" if message else ".", end="", flush=True)
+    print(f"\n{passed} passed, {failed} failed, {last + 1 - first - passed - failed} had no finite case")
     sys.exit(bool(failed))

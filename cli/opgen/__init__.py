@@ -3,12 +3,17 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opgen.build.load import load
+    from opgen.build.load import decompose, load
     from opgen.diagnostics import OpgenError, SpecError
 
-__all__ = ["OpgenError", "SpecError", "load"]
+__all__ = ["OpgenError", "SpecError", "decompose", "load"]
 
-_HOMES = {"load": "build.load", "OpgenError": "diagnostics", "SpecError": "diagnostics"}
+_HOMES = {
+    "load": "build.load",
+    "decompose": "build.load",
+    "OpgenError": "diagnostics",
+    "SpecError": "diagnostics",
+}
 
 
 def __getattr__(name: str) -> Any:

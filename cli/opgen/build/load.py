@@ -103,6 +103,13 @@ def load_paddle(result: Build) -> dict[str, tuple[Built, dict[str, Any], Any]]:
         return {built.name: _paddle_ops[built.name] for built in result.ops}
 
 
+def decompose(program: Any) -> list[str]:
+    """Replaces the loaded ops in a Paddle PIR program with their composite rules, and lists those it did."""
+    from opgen.runtime import paddle_decompose
+
+    return paddle_decompose.decompose(program, _paddle_runtime.ops if _paddle_runtime else {})
+
+
 def load(
     specs: str | PathLike[str] | Iterable[str | PathLike[str]] = "op_specs",
     target: str = "dlpack",
@@ -115,9 +122,9 @@ def load(
 ) -> Ops:
     """Builds what is missing, and gives the ops as functions.
 
-    `specs` are files or folders. `target` is "dlpack" (NumPy, PyTorch and CuPy) or "paddle". `device` is "cpu",
-    "gpu" or, for Paddle, a custom device. `ops` limits the work to some ops. `include_dirs` are for `source`
-    files. `replace_builtin` makes unchanged Paddle programs use these kernels.
+    `specs` are files or folders. `target` is "dlpack" (NumPy, PyTorch and CuPy) or "paddle". `device` is
+    "cpu", "gpu" or, for Paddle, a custom device. `ops` limits the work to some ops. `include_dirs` are for
+    `source` files. `replace_builtin` makes unchanged Paddle programs use these kernels.
     """
     if target not in ("dlpack", "paddle"):
         raise OpgenError(f"there is no target `{target}`; {suggest(target, ('dlpack', 'paddle'), 'targets')}")

@@ -51,7 +51,7 @@ class Recipes:
         )
 
     def _headers(self, *folders: str) -> str:
-        """An include folder in the cache, with the runtime's shared headers and those of some of its folders."""
+        """An include folder in the cache, with the runtime's shared headers and those of some folders."""
         files = {
             name: text
             for name, text in self.runtime_files.items()
@@ -102,7 +102,7 @@ class Recipes:
         )
 
     def _precompiled(self, headers: Sequence[str], flags: Sequence[str]) -> tuple[str | Job, ...]:
-        """Flags that include some headers first. A launcher such as ccache works best without precompiling."""
+        """Flags that include some headers first. A launcher such as ccache is best without precompiling."""
         if self.launcher:
             return (*flags, *(word for header in headers for word in ("-include", header)))
         text = "".join(f'#include "{header}"\n' for header in headers)

@@ -92,13 +92,15 @@ def framework_identity(target: str) -> str:
 
 
 def source_flags() -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """For hand-written kernels: the compile and link flags of the libraries that Paddle's wheel leaves out."""
+    """For hand-written kernels: compile and link flags for the libraries that Paddle's wheel leaves out."""
     prefixes = [Path(p) for p in (os.environ.get("CONDA_PREFIX"), "/usr/local", "/usr") if p]
     eigen = [p / "include" / "eigen3" for p in prefixes if (p / "include" / "eigen3").is_dir()]
     compile_flags = [
         f"-isystem{folder}" for folder in (*eigen[:1], paddle_folder() / "include" / "third_party")
     ]
     compile_flags.append(f"-I{files('opgen_templates') / 'source_include'}")
+    # As in Paddle's own builds: some of its kernels assign between Eigen tensors of different ranks.
+    compile_flags.append("-DEIGEN_NO_DEBUG")
     has_blas = any(
         any((p / "include").glob(pattern)) for p in prefixes for pattern in ("cblas.h", "*-linux-gnu/cblas.h")
     )

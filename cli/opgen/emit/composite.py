@@ -1,4 +1,4 @@
-"""Composite rules: a formula in Paddle's primitives. One printer writes C++ and Python, so they cannot drift."""
+"""Composite rules: a formula in Paddle's primitives. One printer writes both C++ and Python."""
 
 from collections.abc import Callable
 
@@ -104,9 +104,8 @@ class RulePrinter:
                 return
             name, declare = self._name(target), "" if self.python or item.declared else "auto "
             if value.op != "map":
-                code.statement(
-                    f"{declare}{name} = {self._expression(value, operand)[0] if value is target else operand(value)}"
-                )
+                text = self._expression(value, operand)[0] if value is target else operand(value)
+                code.statement(f"{declare}{name} = {text}")
                 return
             count, index, piece = value.args
             if self.python or declare:

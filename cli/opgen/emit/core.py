@@ -113,9 +113,8 @@ class CorePrinter:
             with code.when(result.present):
                 code.statement(f"call->SetOutputCount({number}, {code(count)})")
                 with code.loop(count, index):
-                    code.statement(
-                        f"{name}.push_back(call->Output({number}, {code(piece.shape)}, {code(piece.dtype)}, {code(index)}))"
-                    )
+                    form = ", ".join(map(code, (piece.shape, piece.dtype, index)))
+                    code.statement(f"{name}.push_back(call->Output({number}, {form}))")
             return None
         text = f"call->Output({number}, {code(node.shape)}, {code(node.dtype)})"
         if not (result.present.is_const and result.present.value):
@@ -158,9 +157,8 @@ class CorePrinter:
                 case View(node):
                     define(step, self._view(node.op, self._tensor(node.args[0]), node.args[1:]))
                 case Scatter(node):
-                    code.statement(
-                        f"ScatterAdd(call, {', '.join(map(self._tensor, (node, *tensor_args(node))))}, {code(node.args[3])})"
-                    )
+                    operands = ", ".join(map(self._tensor, (node, *tensor_args(node))))
+                    code.statement(f"ScatterAdd(call, {operands}, {code(node.args[3])})")
                 case Repeat(count, index, body):
                     with code.loop(count, index):
                         self._steps(body, here, bound | {index})

@@ -1,4 +1,4 @@
-"""InferMeta functions, filed by the number of inputs, with those of gradients in backward.h and backward.cc."""
+"""InferMeta functions, filed by the number of inputs. Those of gradients go in backward.h and backward.cc."""
 
 import re
 from collections.abc import Iterable
@@ -66,7 +66,7 @@ def function(entry: Entry, folder: str) -> Function | None:
                 *(output_name(op, o) for o in op.outputs),
             ]
             delegate = f"{inner}({', '.join(passed + ['config'] * takes_config)})"
-            source = source and source._replace(text=re.sub(rf"\b{name}\b", inner, source.text))
+            source = source._replace(text=re.sub(rf"\b{name}\b", inner, source.text)) if source else None
         opening = signature(f"void {name}", listed + ["MetaConfig config"] * takes_config, " {")
         definition = "\n".join(filter(None, (opening, body(entry.program, delegate), "}")))
     return Function(
@@ -77,7 +77,7 @@ def function(entry: Entry, folder: str) -> Function | None:
 def render(functions: Iterable[Function], folder: str, line_marks: bool) -> dict[str, str]:
     by_file: dict[str, dict[str, Function]] = {}
     for found in sorted(functions, key=lambda found: found.name):
-        # Entries may share a function. One that spells its parameters differently declares it again, harmlessly.
+        # Entries may share a function. One that spells its parameters differently declares it again.
         by_file.setdefault(found.file, {}).setdefault(
             found.name if not found.definition else found.declaration, found
         )

@@ -12,6 +12,7 @@ from opgen.graph.program import Program
 from opgen.loops.plan import Nest, Place, Slot
 from opgen.loops.structure import Assignment, Step, straighten, structure
 from opgen.loops.variants import Variant, variants
+from opgen.runtime.meta import FLOATS
 from opgen.spec.model import camel_case
 
 _ELEMENTS = {
@@ -234,10 +235,8 @@ class NestPrinter:
                 return f"Random<{self._register(node)}, {index}>(at, {key}, {2 * node.value.value})", 0
             case "splat" if node.args[0].is_const:
                 value = node.args[0].value
-                return (
-                    f"Constant<{self._register(node)}>(at, {_CONSTANTS.constant(value, type(value).__name__)})",
-                    0,
-                )
+                text = _CONSTANTS.constant(value, type(value).__name__)
+                return f"Constant<{self._register(node)}>(at, {text})", 0
             case "splat":
                 return f"Param<{self._register(node)}>(at, {self._scalar(node.args[0], when)})", 0
             case "expand" | "convert":
@@ -318,7 +317,7 @@ class NestPrinter:
             tests = [graph.node("eq", "bool", (self.program.key, graph.dtype(variant.key)))]
             for dtype, options in variant.fixed.items():
                 is_float = graph.node("is_float", "bool", (dtype,))
-                tests.append(is_float if meta.library.is_float(min(options)) else meta.negate(is_float))
+                tests.append(is_float if min(options) in FLOATS else meta.negate(is_float))
             cases.setdefault(f"Body<{types}>" if types else "Body", []).append(meta.all_of(*tests))
         # The last case needs no test: the runtime checks each tensor's dtype against its slot's.
         for number, (body, tests) in enumerate(cases.items()):

@@ -24,7 +24,7 @@ def _scalar(value: Any, pattern: re.Pattern[str] = _PLAIN) -> str:
         and " #" not in value
         and value.lower() not in _SPECIAL
     )
-    return value if plain else json.dumps(value, default=str)  # type: ignore[no-any-return]
+    return value if plain else json.dumps(value, default=str)
 
 
 def _signature(op: Op) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def _signature(op: Op) -> dict[str, Any]:
         keys["forward"] = f"{op.forward.name} ({args}) -> {', '.join(map(str, op.forward.outputs))}"
     keys |= {"args": f"({', '.join(map(str, op.args))})", "output": ", ".join(map(str, op.outputs)) or None}
     flags = {
-        "optional": [tensor.name for tensor in (*op.args, *op.outputs) if tensor.optional],
+        "optional": [a.name for a in op.args if a.optional] + [o.name for o in op.outputs if o.optional],
         "intermediate": [output.name for output in op.outputs if output.intermediate],
         "no_need_buffer": op.no_need_buffer,
     }

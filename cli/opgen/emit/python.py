@@ -153,8 +153,9 @@ def _function(op: Op, found: Signature, name: str, in_place: bool) -> dict[str, 
         + ", intermediate" * bool(hidden)
         + ", in_place=True" * in_place
     )
+    listed += ["*", "intermediate: bool = False"] * bool(hidden)
     function = {
-        "opening": f"def {name}({', '.join(listed + ['*', 'intermediate: bool = False'] * bool(hidden))}) -> Any:",
+        "opening": f"def {name}({', '.join(listed)}) -> Any:",
         "doc": "\n\n".join(filter(None, (op.doc.strip(), f"{overwrites} {returns}".strip()))),
         "name": name,
         "passed": passed,

@@ -44,11 +44,11 @@ def chosen(op: Op, param: Sequence[str] | None) -> list[Arg]:
 
 
 def kernel_args(op: Op) -> list[Arg]:
-    return chosen(op, op.kernel and op.kernel.param)
+    return chosen(op, op.kernel.param if op.kernel else None)
 
 
 def infer_meta_args(op: Op) -> list[Arg]:
-    return chosen(op, op.infer_meta and op.infer_meta.param)
+    return chosen(op, op.infer_meta.param if op.infer_meta else None)
 
 
 def core_args(op: Op) -> list[Arg]:

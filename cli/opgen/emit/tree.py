@@ -125,7 +125,7 @@ class Tree:
                 raise SpecError([names.clash(op, op, message, other)])
 
     def _add(self, entry: Entry) -> None:
-        functions = {}
+        functions: dict[str, infermeta.Function] = {}
         for link in entry.chain():
             op = link.op
             self._ops.append(op)

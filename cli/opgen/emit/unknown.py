@@ -1,7 +1,7 @@
 """Meta values where extents may be unknown, as they are while a static program is built.
 
-An unknown int is a sentinel, which the runtime's list functions pass on. Here, arithmetic and branches on such
-ints are guarded, and each condition gets another that says whether it can be decided.
+An unknown int is a sentinel, which the runtime's list functions pass on. Here, arithmetic and branches on
+such ints are guarded, and each condition gets another that says whether it can be decided.
 """
 
 from collections.abc import Sequence

@@ -120,7 +120,7 @@ def _declared_backward(op: Op, specs: SpecSet, ops: Mapping[str, Op], seen: set[
             ]
         )
     declared = _next(op, specs, seen)
-    return declared and _entry(declared, specs, ops, seen)
+    return _entry(declared, specs, ops, seen) if declared else None
 
 
 def _differentiated(

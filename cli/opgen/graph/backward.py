@@ -12,6 +12,7 @@ from opgen.graph.node import TENSORS, Node, walk
 from opgen.graph.program import Program, Result
 from opgen.graph.values import Scope
 from opgen.graph.vocabulary import generator_state, random_state
+from opgen.runtime.meta import is_float
 from opgen.spec.model import Arg, Forward, InferMeta, Kernel, Op, Output, Text, camel_case
 
 SEED_OUTPUT = "seed_offset"
@@ -36,7 +37,7 @@ def forward_line(op: Op) -> Forward:
     """An entry as its backward names it: Paddle turns a gradient's `out_grad` into `grad_out`."""
     if op.forward is None:
         return Forward(op.name, op.args, op.outputs, op.span)
-    own = {tensor.name for tensor in (*op.forward.args, *op.forward.outputs)}
+    own = {arg.name for arg in op.forward.args} | {output.name for output in op.forward.outputs}
 
     def turned(name: str) -> str:
         return f"grad_{name.removesuffix('_grad')}" if name.endswith("_grad") and name not in own else name
@@ -147,7 +148,7 @@ class Backward:
         return self.tensors[name]
 
     def _resolved(self, roots: Sequence[Node], available: set[str]) -> dict[Node, Node]:
-        """Takes the shapes and dtypes of tensors that are not passed from those that are, where they are the same."""
+        """Takes the shape or dtype of a tensor that is not passed from one that has the same."""
         graph = self.graph
         stand_ins: dict[Node, Node] = {}
         for name in sorted(available & self.args.keys(), key=lambda name: -list(self.args).index(name)):
@@ -302,9 +303,7 @@ class Backward:
         dtypes = tuple(
             dtype
             for dtype in self.forward.dtypes
-            if any(
-                map(meta.library.is_float, (d for target in targets for d in meta.possible(target, dtype)))
-            )
+            if any(map(is_float, (d for target in targets for d in meta.possible(target, dtype))))
         )
         # Where an XPU has no kernel, Paddle runs the CPU's by itself.
         inherited = [

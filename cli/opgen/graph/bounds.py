@@ -39,7 +39,7 @@ def exact(x: Array) -> Bounded:
 
 
 def rounded(x: Array, dtype: str) -> Array:
-    """`x` as a cast to `dtype` leaves it: a float that is out of an integer's range saturates, and NaN is 0."""
+    """`x` as a cast to `dtype` leaves it: a float past an integer's range saturates, and NaN is 0."""
     x = np.asarray(x)
     if dtype in INTS and x.dtype.kind == "f":
         low, high = INTS[wide(dtype)]

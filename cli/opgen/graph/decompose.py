@@ -1,4 +1,4 @@
-"""A program in the primitives that Paddle has, with narrow dtypes widened on the way in and rounded on the way out."""
+"""A program in Paddle's primitives, with narrow dtypes widened on the way in and rounded on the way out."""
 
 from opgen.graph import meta, tensors
 from opgen.graph.meta import INT_MAX, apply

@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation. Broadcasts, branches and loops are solved here, outside the primitives' rules."""
+"""Reverse-mode differentiation. Broadcasts, branches and loops are solved here, not in each rule."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from opgen.graph.tensors import Term, make
 
 
 class Gradient(NamedTuple):
-    """Zero unless `guard` holds. It is `value` broadcast to `domain`, and has yet to be summed to its owner's shape.
+    """Zero unless `guard` holds. It is `value` broadcast to `domain`, yet to be summed to its owner's shape.
 
     Putting the sum off lets a whole elementwise formula share one loop.
     """
@@ -24,10 +24,10 @@ class Gradient(NamedTuple):
 
 
 class _ItemGradient(NamedTuple):
-    """What an item of a list input receives. Without `index`, it is already in terms of the list's own variable."""
+    """What an item of a list input receives. Without `index`, it is in terms of the list's own variable."""
 
     name: str
-    index: Node | None
+    index: Node | None  # type: ignore[assignment]
     value: Node
 
 
@@ -283,7 +283,7 @@ def _from_slices(owner: Node, slices: list[tuple[Node, Gradient]]) -> list[Gradi
     """Slices that tile an axis give one concat. Any other is padded with zeros."""
     found = []
     while slices:
-        _, axis, start, _, _ = slices[0][0].args
+        axis = slices[0][0].args[1]
         guard = slices[0][1].guard
         chain, edge = [], owner.graph.const(0)
         plain = [(s, g) for s, g in slices if s.args[1] is axis and s.args[4].value == 1 and g.guard is guard]

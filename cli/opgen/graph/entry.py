@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from opgen.diagnostics import Diagnostic, SpecError, suggest
@@ -113,9 +114,7 @@ class EntryReader:
         op, graph = self.op, self.graph
         requires = op.infer_meta.require if op.infer_meta else ()
         body = op.compute and self._attempt(op.compute, lambda: parse(op.compute.value if op.compute else ""))
-        conditions = [
-            self._attempt(text, lambda text=text: parse(text.value.strip(), "eval")) for text in requires
-        ]  # type: ignore[misc]
+        conditions = [self._attempt(text, partial(parse, text.value.strip(), "eval")) for text in requires]
         if known is not None and key is not None:
             self.inputs.update(known)
         else:
@@ -123,9 +122,7 @@ class EntryReader:
             key = self._declare(_dtypes_by_use(op, trees) if op.compute else None)
         for text, tree in zip(requires, conditions, strict=True):
             if isinstance(tree, ast.Expression):
-                self._attempt(
-                    text, lambda text=text, tree=tree: self._require(self._reader(), text, tree, True)
-                )  # type: ignore[misc]
+                self._attempt(text, partial(self._require, self._reader(), text, tree, True))
         results = self._compute(op.compute, body) if op.compute and isinstance(body, ast.Module) else []
         if self.problems:
             raise SpecError(self.problems)
@@ -227,7 +224,7 @@ class EntryReader:
         chosen = [by_name.get(part.strip()) for part in spelled.split(">")]
         nodes = [leaf(graph, "dtype_of" if arg.is_tensor else "attr", arg) for arg in chosen if arg]
         if len(nodes) < len(chosen) or len(nodes) > 2:
-            help = "set `kernel.data_type` to a required input, to a DataType attribute, or to `attribute > input`"
+            help = "set `kernel.data_type` to a required input, a DataType attribute or `attribute > input`"
             raise self._refuse(op, "nothing says which dtype selects this op's kernel", help)
         owner = chosen[-1] if chosen[-1] in required else None
         return (nodes[0] if len(nodes) == 1 else self.scope.dtype(nodes[0], nodes[1])), owner
@@ -332,7 +329,7 @@ class EntryReader:
         return Result(name, as_output(scope, maybe.value, is_list), present)
 
     def _call_op(self, caller: Reader, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
-        op, scope = self.ops[name], self.scope
+        op = self.ops[name]
         if op.compute is None:
             raise Reported
         parameters = {python_name(arg.name): arg for arg in op.args}

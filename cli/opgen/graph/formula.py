@@ -449,7 +449,9 @@ class Reader:
 
     def _key(self, tree: ast.expr) -> Value | Slice | str:
         if isinstance(tree, ast.Slice):
-            return Slice(*(part and self.value(part) for part in (tree.lower, tree.upper, tree.step)))
+            return Slice(
+                *(self.value(part) if part else None for part in (tree.lower, tree.upper, tree.step))
+            )
         return "..." if isinstance(tree, ast.Constant) and tree.value is ... else self.value(tree)
 
     def _call(self, tree: ast.Call) -> Value:

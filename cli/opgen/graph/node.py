@@ -7,7 +7,7 @@ from typing import Any
 # It counts steps of about a microsecond, not the clock, so that every machine refuses the same formulas.
 MAX_STEPS = 5_000_000
 
-# Meta types are int, float, bool, str, scalar, dtype, place, and lists of the first four, named in the plural.
+# Meta types are int, float, bool, str, scalar, dtype, place, and lists of the first four, in the plural.
 TENSOR = "tensor"
 TENSORS = "tensors"
 

@@ -101,9 +101,9 @@ def _power(scope: Scope, base: Node, exponent: Node, dtype: Node) -> Node:
     x = Term(tensors.as_dtype(base, apply("numeric", dtype)))
     _check_numbers(scope, [exponent], x.node.dtype)
     general = tensors.elementwise("pow", x.node, exponent)
-    shortcuts = {2: lambda: x * x, 3: lambda: x * x * x, 1: lambda: x}
+    shortcuts: dict[float, Callable[[], Term]] = {2: lambda: x * x, 3: lambda: x * x * x, 1: lambda: x}
     if exponent.is_const and x.node.dtype is apply("real", x.node.dtype):
-        shortcuts |= {0.5: lambda: x.call("sqrt"), -0.5: lambda: x.call("rsqrt"), -1: lambda: x.like(1) / x}  # type: ignore[dict-item]
+        shortcuts |= {0.5: lambda: x.call("sqrt"), -0.5: lambda: x.call("rsqrt"), -1: lambda: x.like(1) / x}
     for power, shortcut in reversed(shortcuts.items()):
         matches = apply("eq", apply("to_float", exponent), float(power))
         if not matches.is_const or matches.value:
@@ -296,7 +296,7 @@ def subscript(scope: Scope, base: Value, keys: list[Value | Slice | str]) -> Val
     given = [None if bound is None else scope.integer(bound) for bound in key]
     if isinstance(base, list) and all(bound is None or bound.is_const for bound in given):
         _step(scope, key)
-        return base[slice(*(bound and bound.value for bound in given))]
+        return base[slice(*(bound.value if bound else None for bound in given))]
     if holds_tensors(base):
         start, stop, step = slice_bounds(scope, key, count)
         index = scope.graph.var()

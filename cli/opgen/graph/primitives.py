@@ -29,7 +29,7 @@ def _erf(np: Any, x: Any) -> Any:
 def _power(np: Any, x: Any, y: Any) -> Any:
     if x.dtype.kind == "f":
         return np.power(x, y)
-    return np.where((y >= 0) | (np.abs(x) == 1), np.power(x, np.abs(y)), 0)
+    return np.where((y >= 0) | (np.abs(x) == 1), np.power(x, np.where(y >= 0, y, y & 1)), 0)
 
 
 def _extreme(wins: Rule) -> tuple[Rule, Rule]:
@@ -69,7 +69,8 @@ PRIMITIVES = {
     "divide": Primitive("real", "/", "/", lambda np, x, y: x / y, _QUOTIENT, 4, 0.5),
     "negative": Primitive("numeric", "-", "-", lambda np, x: -x, (lambda g, *_: -g,), 1, 0),
     "floor_divide": Primitive(
-        "numeric", "FloorDivide", "floor_divide", lambda np, x, y: np.floor_divide(x, y), (None, None), 20, 1),
+        "numeric", "FloorDivide", "floor_divide", lambda np, x, y: np.floor_divide(x, y),
+        (None, None), 20, 1),
     "remainder": Primitive(
         "numeric", "Remainder", "remainder", lambda np, x, y: np.remainder(x, y),
         (lambda g, *_: g, lambda g, out, x, y: -(g * x.call("floor_divide", y))), 20, 1),
@@ -92,7 +93,8 @@ PRIMITIVES = {
     "abs": Primitive(
         "numeric", "Abs", "abs", lambda np, x: np.abs(x), (lambda g, out, x: g * x.call("sign"),), 1, 0),
     "exp": _function("exp", lambda np, x: np.exp(x), lambda g, out, x: g.gated() * out, 10, 4),
-    "expm1": _function("expm1", lambda np, x: np.expm1(x), lambda g, out, x: g.gated() * x.call("exp"), 14, 4),
+    "expm1": _function(
+        "expm1", lambda np, x: np.expm1(x), lambda g, out, x: g.gated() * x.call("exp"), 14, 4),
     "log": _function("log", lambda np, x: np.log(x), lambda g, out, x: g / x, 14, 4),
     "log1p": _function("log1p", lambda np, x: np.log1p(x), lambda g, out, x: g / (x + 1), 18, 4),
     "sqrt": _function("sqrt", lambda np, x: np.sqrt(x), lambda g, out, x: g * 0.5 / out, 6, 0.5),
@@ -125,7 +127,8 @@ PRIMITIVES = {
     # Gradients alone use these two: a zero on the left gives zero, whatever is on the right.
     "gated_multiply": Primitive(
         "numeric", "GatedMultiply", "", lambda np, x, y: np.where(x == 0, 0, x * y),
-        (lambda g, out, x, y: g.gated() * y, lambda g, out, x, y: g.only(x.call("not_equal", 0)) * x), 2, 0.5),
+        (lambda g, out, x, y: g.gated() * y, lambda g, out, x, y: g.only(x.call("not_equal", 0)) * x),
+        2, 0.5),
     "gated_divide": Primitive(
         "real", "GatedDivide", "", lambda np, x, y: np.where(x == 0, 0, x / y),
         (lambda g, out, x, y: g.gated() / y,

@@ -146,7 +146,8 @@ class Evaluation:
             case "concat":
                 return Bounded(*(np.concatenate(parts, args[1]) for parts in zip(*x, strict=True)))
             case "scatter":
-                spread, size = x.moved(partial(_scattered, *args[1:])), _scattered(*args[1:], np.abs(x.value))
+                scatter = partial(_scattered, *args[1:])
+                spread, size = x.moved(scatter), scatter(np.abs(x.value))
                 return bounds.with_rounding(spread, wide(dtype), x.value.shape[args[3]] / 2, size)
         return x.moved(partial(_moved, node.op, args[1:]))
 

@@ -95,7 +95,7 @@ def choose(
         s for s in saved if any(node in every for node, _, _ in _recoverable(s.value, s.tensor, s.present))
     ]
     sizes = range(len(useful) + 1) if len(useful) <= 4 else (0, 1, len(useful))
-    options = []
+    options: list[tuple[float, int, list[Node], list[Node]]] = []
     for chosen in (subset for size in sizes for subset in combinations(useful, size)):
         first = reading(roots, chosen, facts)
         exact = [s for s in chosen if s.differentiable or not meta.may_be_float(s.tensor)]

@@ -119,7 +119,8 @@ class Scope:
     def looping(self, index: Node) -> Iterator[list[Check]]:
         """Gathers the checks of a loop's body, which the caller states again for the whole loop."""
         outer = self.checks, self.facts
-        self.checks = inner = []
+        inner: list[Check] = []
+        self.checks = inner
         self.loop_indices.append(index)
         try:
             yield inner
@@ -225,7 +226,7 @@ class Scope:
             case "float" | "scalar":
                 return apply("ne", apply("to_float", value), 0.0)
             case "tensor":
-                help = "choose between elements with `where(condition, a, b)`, and combine masks with `&`, `|`, `~`"
+                help = "choose elements with `where(condition, a, b)`; combine masks with `&`, `|`, `~`"
                 raise FormulaError("type", "a condition cannot depend on a tensor's elements", help)
         return apply("gt", self.length(value), 0)
 

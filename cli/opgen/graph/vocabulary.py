@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeVar
 
 from opgen.graph import meta, tensors
 from opgen.graph.meta import apply
@@ -19,7 +19,10 @@ _FUNCTIONS = """abs exp expm1 log log1p sqrt rsqrt tanh sigmoid erf sin cos floo
     stop_gradient pow maximum minimum floor_divide remainder"""
 
 
-def word(function: Word) -> Word:
+_Function = TypeVar("_Function", bound=Word)
+
+
+def word(function: _Function) -> _Function:
     WORDS[function.__name__.strip("_")] = function
     return function
 

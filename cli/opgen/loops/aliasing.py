@@ -19,7 +19,7 @@ def _sinks(steps: list[Step]) -> Iterator[tuple[Nest | None, int, Slot]]:
 
 
 def paired_inputs(steps: list[Step], output: str) -> set[str]:
-    """The inputs whose every element is read for the last time before the same element of `output` is written."""
+    """The inputs whose every element is last read before the same element of `output` is written."""
     sinks = list(_sinks(steps))
     writers = [
         (place, sink) for place, sink in enumerate(sinks) if sink[2].place and sink[2].place.base == output

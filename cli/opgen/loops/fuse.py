@@ -143,7 +143,7 @@ def _nest(loops: list[list[Sink]], bound: frozenset[Node], input_slot: Callable[
 def _keep_costly_values(
     bodies: list[list[Slot]], loads: dict[Hashable, Slot], needed: dict[Node, Node]
 ) -> None:
-    """Lets a later loop read what an earlier one computed. It still can compute it, for rows too long to keep."""
+    """Lets a later loop read what an earlier one computed. It computes it again for rows too long to keep."""
     first_seen: dict[Node, int] = {}
     work: dict[Node, int] = {}
     kept: dict[Node, int] = {}

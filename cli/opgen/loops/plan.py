@@ -61,7 +61,7 @@ class Scatter(NamedTuple):
 
 
 class Repeat(NamedTuple):
-    count: Node
+    count: Node  # type: ignore[assignment]
     index: Node  # type: ignore[assignment]
     steps: list[Step]
 

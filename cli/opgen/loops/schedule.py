@@ -93,7 +93,7 @@ class Scheduler:
             self._visit(node)
 
     def _store(self, node: Node, place: Place, guard: Node, after: Sink | None = None) -> None:
-        """Has a value written to a place, by the loops that compute its parts if it is a view or a join of them."""
+        """Has a value written to a place, by the loops that compute its parts if it is a view or a join."""
         if logic.never(guard, self.facts):
             return
         x = node.args[0]
@@ -272,9 +272,9 @@ class Scheduler:
             sink.time = max(time, (phase(sink), 0))
             sink.value = (computed if sink.defines else used).get(sink.node, sink.node)
         self._share_held()
-        for time, nest in fuse(self.sinks, self.facts, self.bound, self._input_slot):
+        for phase_of_nest, nest in fuse(self.sinks, self.facts, self.bound, self._input_slot):
             guard = logic.either(*(slot.guard for loop in nest.loops for slot in loop))
-            found.append(((time, 2), Step(nest, guard, None, _buffers(nest))))
+            found.append(((phase_of_nest, 2), Step(nest, guard, None, _buffers(nest))))
         for loop in self.loops:
             steps = loop.body.steps()
             uses = tuple(variable for step in steps for variable in step.uses)

@@ -37,7 +37,7 @@ Item: TypeAlias = Step | Declare | Branch
 def structure(
     steps: Sequence[Step], known: Node, conditions: Sequence[Node] = (), ordered: bool = False
 ) -> list[Item]:
-    """`conditions` are those to prefer in an `if`. Unless `ordered`, a step may move ahead of those it does not use."""
+    """`conditions` are preferred in an `if`. Unless `ordered`, a step may pass those it does not use."""
     items = _blocks(list(steps), logic.diagram(known), sorted(set(conditions), key=by_id), ordered)
     _declare(items)
     return items
@@ -141,8 +141,8 @@ def straighten(
 ) -> tuple[list[Item], set[Node]]:
     """Statements that compute each root under its condition, and the nodes that they keep in variables.
 
-    `free` nodes cost nothing to repeat, and those in `keep` always get a variable. With `inline` at "one", no statement makes two calls side by side,
-    so that the order of evaluation is the same in every language.
+    `free` nodes cost nothing to repeat, and those in `keep` always get a variable. With `inline` at "one",
+    no statement makes two calls side by side, so that the order of evaluation is the same in every language.
     """
     needed = logic.needs(roots, bound)
     order = [n for n in walk([root for root, _ in roots], children) if not logic.never(needed[n], known)]

@@ -1,4 +1,4 @@
-"""The sets of C++ types for which a nest is compiled: one for each kernel dtype, unless a dtype can be of any kind."""
+"""The C++ types that a nest is compiled for: one a kernel dtype, unless a dtype can be of any kind."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple

@@ -24,6 +24,7 @@ class Library:
         self._module = tvm_ffi.load_module(path)
         self._functions: dict[str, Any] = {}
         self.entries: dict[Any, Any] = {}  # for PyTorch's autograd
+        self._streams: dict[int, Any] = {}  # CuPy's, kept because results are freed on them
         self._next = self.function("opgen_next")
 
     def function(self, name: str) -> Any:
@@ -85,6 +86,8 @@ class Library:
         self, signature: Signature, args: Sequence[Any], intermediate: bool, in_place: bool
     ) -> list[Any]:
         arrays = sys.modules.get("cupy", np) if self.device == "gpu" else np
+        if self.device == "gpu" and arrays is np:
+            raise TypeError(f"{signature.name}: on a GPU, import PyTorch or CuPy first, for their tensors.")
         written = {output.target for output in signature.outputs} if in_place else ()
 
         def tensor(number: int, param: Param, value: Any) -> Any:
@@ -99,7 +102,7 @@ class Library:
                 raise attributes.refuse(signature.name, param, f"{wanted}, as the other tensors are", value)
             if value.dtype.name not in _ARRAY_DTYPES:
                 raise TypeError(
-                    f"{signature.name}: `{param.name}` has the dtype {value.dtype}, which kernels do not take."
+                    f"{signature.name}: `{param.name}` has the dtype {value.dtype}, which no kernel takes."
                 )
             if arrays is np and not (value.flags.behaved and value.dtype.isnative):
                 if number in written:
@@ -122,12 +125,10 @@ class Library:
             results = self.launch(signature, values, flags, _numpy_draw, like)
         else:
             like = arrays.empty(0) if like is None else like
-            with (
-                like.device,
-                tvm_ffi.use_raw_stream(
-                    tvm_ffi.device("cuda", like.device.id), arrays.cuda.get_current_stream().ptr
-                ),
-            ):
+            with like.device:
+                stream = arrays.cuda.get_current_stream()
+            self._streams.setdefault(stream.ptr, stream)
+            with like.device, tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", like.device.id), stream.ptr):
                 results = self.launch(signature, values, flags, _numpy_draw, like)
         return overwritten(signature, args, [result(value) for value in results], in_place)
 

@@ -58,6 +58,7 @@ class Declaration:
         self.library, self.signature = library, signature
         self.inputs = [param for param in signature.params if param.is_tensor]
         self.attrs = [param for param in signature.params if not param.is_tensor]
+        self.lists = [output.is_list for output in signature.outputs]
         self.names: dict[Counts, str] = {}
         self.defaults = [
             attributes.convert(later.name, param, param.default)

@@ -16,6 +16,7 @@ from .paddle_declaration import PREFIX, Counts, Declaration, encode
 from .signature import Operator, Param, Signature, flatten, no_derivative, no_gradient_for, visible
 
 PLAIN, IN_PLACE, COMPOSITE = range(3)
+HEADER_LENGTH = 5  # the values that a call sends ahead of the attributes
 _ABSENT = [0] * 7
 _ERRORS: dict[str, type[Exception]] = {
     "1": ValueError,
@@ -109,7 +110,7 @@ class Runtime:
         self.check()
 
     def run_recorded(self, name: str, tensors: list[Any], text: str, eager: bool) -> Any:
-        # Dygraph copies its table of custom ops on each call, so it learns of an op only when autograd needs it.
+        # Dygraph copies its table of custom ops on each call, so it hears only of those that autograd needs.
         if eager and name not in self._exposed:
             with _lock:
                 self.library.opgen_expose(name.encode(), self._paddle[_CONTROLLER], self._paddle[_MERGE])
@@ -148,7 +149,6 @@ class CustomOp(Declaration):
     def __init__(self, runtime: Runtime, signature: Signature, prefix: str = PREFIX) -> None:
         super().__init__(runtime.library, signature, prefix)
         self.runtime = runtime
-        self.lists = [output.is_list for output in signature.outputs]
         graded = [o.target for o in signature.backward.outputs] if signature.backward else None
         self.ungraded = [n for n in range(len(self.inputs)) if graded is not None and n not in graded]
         self.rule: Any = None  # a function that gives its Python composite rule
@@ -183,14 +183,15 @@ class CustomOp(Declaration):
             if not output.is_list:
                 yield 1
             elif output.size is None:
-                message = f"the length of `{output.name}` must be a number, an int attribute or the length of an argument"
-                raise NotImplementedError(f"{self.signature.name}: in Paddle, {message}.")
+                raise NotImplementedError(
+                    f"{self.signature.name}: in Paddle, the length of `{output.name}` must be a number, "
+                    "an int attribute or the length of an argument."
+                )
             else:
                 given = output.size[1] if output.size[0] < 0 else values[output.size[0]]
                 if (count := given if isinstance(given, int) else len(given or ())) not in range(1, 4097):
-                    raise ValueError(
-                        f"{self.signature.name}: `{self.signature.params[output.size[0]].name}` must give 1 to 4096 outputs."
-                    )
+                    name = self.signature.params[output.size[0]].name
+                    raise ValueError(f"{self.signature.name}: `{name}` must give 1 to 4096 outputs.")
                 yield count
 
     def call(self, mode: int, args: Sequence[Any], intermediate: bool = False, in_place: bool = False) -> Any:
@@ -202,7 +203,7 @@ class CustomOp(Declaration):
             for p, value in zip(self.attrs, args[len(given) :], strict=True)
         ]
         counts = (
-            *[items and len(items) if items != [] else 0 for items in given],
+            *[None if items is None else len(items) for items in given],
             *self._output_counts([*given, *attrs]),
         )
         if (name := self.names.get(counts)) is None:

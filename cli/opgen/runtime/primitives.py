@@ -15,9 +15,10 @@ from .meta import Shape
 
 Tensor = Any
 
-_SAME_AS_PADDLES = """abs bitwise_and bitwise_not bitwise_or bitwise_xor ceil cos elementwise_pow equal erf exp expm1
-    floor floor_divide greater_equal greater_than isinf isnan less_equal less_than log log1p maximum minimum
-    not_equal remainder rsqrt sigmoid sign sin sqrt tanh where add_n concat gather take_along_axis transpose"""
+_SAME_AS_PADDLES = """abs bitwise_and bitwise_not bitwise_or bitwise_xor ceil cos elementwise_pow equal erf
+    exp expm1 floor floor_divide greater_equal greater_than isinf isnan less_equal less_than log log1p
+    maximum minimum not_equal remainder rsqrt sigmoid sign sin sqrt tanh where add_n concat gather
+    take_along_axis transpose"""
 
 
 def __getattr__(name: str) -> Callable[..., Tensor]:

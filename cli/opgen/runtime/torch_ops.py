@@ -269,7 +269,8 @@ def call(
             ):
                 if (target.shape, target.dtype) != (result.shape, result.dtype):
                     raise ValueError(
-                        f"{signature.name}: `{output.name}` cannot replace a tensor of another shape or dtype in place."
+                        f"{signature.name}: `{output.name}` cannot replace a tensor of another shape or "
+                        "dtype in place."
                     )
                 target.copy_(result)
             results[number] = old

@@ -81,4 +81,8 @@ def mismatches(
                 and direction.size
             ):
                 wrong = not abs((ahead + behind) / 2 - slope) <= _TOLERANCE * scale + abs(ahead - behind)
+                # Across a jump, as at a tie, the quotient shrinks as the step grows.
+                further = float(np.sum(terms({place: 8 * _STEP * direction}) - middle)) if wrong else 0
+                if wrong and abs(further / (8 * _STEP)) < abs(ahead) / 4:
+                    continue
                 yield (name, (ahead + behind) / 2, slope) if wrong else None

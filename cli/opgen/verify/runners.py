@@ -86,7 +86,7 @@ class ArrayRunner:
         return key, 0
 
     def run(self, order: int, args: Sequence[Any], in_place: bool = False) -> list[Any]:
-        return self.library.call_on_arrays(self.signatures[order], args, True, in_place)
+        return list(self.library.call_on_arrays(self.signatures[order], args, True, in_place))
 
 
 class GpuRunner(ArrayRunner):

@@ -89,11 +89,10 @@ def _literal(value: Any, target: str) -> str:
     else:
         exact = value if value.dtype.kind in "biu" else value.astype(np.float64)
         text = f"np.array({exact.tolist()}, {dtype})"
-    return (
-        f"paddle.to_tensor({text.replace(dtype, repr('float32')) if 'ml_' in dtype else text}).astype({str(value.dtype)!r})"
-        if target == "paddle"
-        else text
-    )
+    if target != "paddle":
+        return text
+    text = text.replace("ml_dtypes.bfloat16", "'float32'")
+    return f"paddle.to_tensor({text}).astype({str(value.dtype)!r})"
 
 
 def describe(entry: Entry, failure: Mismatch, options: Options) -> Diagnostic:

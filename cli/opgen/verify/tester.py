@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from opgen.graph.analyse import Entry
 from opgen.graph.bounds import Bounded
 from opgen.graph.program import Program
 from opgen.graph.reference import Evaluation
-from opgen.runtime.meta import FLOATS
+from opgen.runtime.meta import FLOATS, wide
 from opgen.verify import differences
 from opgen.verify.cases import LARGE_SHAPES, SMALL_SHAPES, Case, Form, Search, Shape, filled
 from opgen.verify.runners import Runner, each
@@ -44,7 +45,7 @@ def _compare(part: str, evaluation: Evaluation, found: Sequence[Any], slack: flo
         if (wanted is None) != (got is None) or (isinstance(wanted, list) and len(wanted) != len(got)):
             raise Mismatch(
                 part,
-                f"`{result.name}` {'should be None' if wanted is None else 'is missing, in whole or in part'}",
+                f"`{result.name}` {'should be None' if wanted is None else 'is wholly or partly missing'}",
             )
         dtype = evaluation(result.node.dtype)
         for one, value in (
@@ -56,12 +57,13 @@ def _compare(part: str, evaluation: Evaluation, found: Sequence[Any], slack: flo
                 forms = f"{value.dtype} {list(value.shape)}, but should be {dtype} {list(one.value.shape)}"
                 raise Mismatch(part, f"`{result.name}` is {forms}")
             if slack > 1 and dtype in FLOATS:
-                one = Bounded(one.value, one.error + 2.0 ** -FLOATS[bounds.wide(dtype)][0] / slack)
+                one = Bounded(one.value, one.error + 2.0 ** -FLOATS[wide(dtype)][0] / slack)
             with np.errstate(all="ignore"):
                 wrong = np.argwhere(bounds.outside(value, one, dtype, slack))
             if len(wrong):
                 at = tuple(map(int, wrong[0]))
-                values = f"{bounds.widest(value)[at]}, but should be {one.value[at]} (give or take {one.error[at]:.1e})"
+                values = f"{bounds.widest(value)[at]}, but should be {one.value[at]}"
+                values += f" (give or take {one.error[at]:.1e})"
                 raise Mismatch(
                     part, f"`{result.name}{list(at) or ''}` is {values}; {len(wrong)} of {value.size} differ"
                 )
@@ -145,15 +147,15 @@ class Tester:
             following, weights = self._next(order, *stages[-1], rng)
             if (
                 following is None
-                or (found := part(_ORDERS[order], lambda: self._entry(order, following))) is None
+                or (found := part(_ORDERS[order], partial(self._entry, order, following))) is None
             ):
                 break
             if case.size < 400 and case.fill in ("normal", "unit"):
                 part(
-                    f"{_ORDERS[order]} formula", lambda: self._slopes(order, stages, following, weights, rng)
+                    f"{_ORDERS[order]} formula", partial(self._slopes, order, stages, following, weights, rng)
                 )
             if order == 1 and self.paddle:
-                part("autograd", lambda: self._autograd(listed, weights, following, case.seed))  # noqa: B023
+                part("autograd", partial(self._autograd, listed, weights, following, case.seed))
             stages.append((following, found))
         if self.paddle:
             part("InferMeta", lambda: self._infer(listed, outputs, rng))
@@ -259,7 +261,7 @@ class Tester:
         def evaluate(shifts: dict[Any, Any], given: dict[Any, Any]) -> Evaluation:
             before = stages[-1][0]
             if order == 2:
-                # An intermediate output moves with the inputs that it comes from. A public one is an input here.
+                # An intermediate output moves with its inputs. A public one is an input here.
                 own = {
                     (first.program.op.args[p.source[1]].name, i): s
                     for p in signature.params
@@ -304,7 +306,8 @@ class Tester:
         for name, by_differences, by_gradient in filter(None, verdicts):
             raise Mismatch(
                 "",
-                f"along a random direction in `{name}`, the slope is {by_differences:.8g}, but the gradient gives {by_gradient:.8g}",
+                f"along a random direction in `{name}`, the slope is {by_differences:.8g}, "
+                f"but the gradient gives {by_gradient:.8g}",
             )
         return bool(verdicts)
 
@@ -339,7 +342,8 @@ class Tester:
                 if not agrees or said[1] != str(x.dtype):
                     raise Mismatch(
                         "",
-                        f"with some extents at -1, `{output.name}` is inferred as {said}, but is {x.dtype} {list(x.shape)}",
+                        f"with some extents at -1, `{output.name}` is inferred as {said}, "
+                        f"but is {x.dtype} {list(x.shape)}",
                     )
 
     def _python_rule(self, args: dict[str, Any], seed: int) -> Evaluation:

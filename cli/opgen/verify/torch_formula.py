@@ -96,7 +96,7 @@ def torch_formula(program: Program, args: Mapping[str, Any], device: str) -> Cal
         r for r, output in zip(program.results, program.op.outputs, strict=True) if not output.intermediate
     ]
     returned = [text(result.node) if evaluation(result.present) else "None" for result in shown]
-    names = {
+    names: dict[str, Any] = {
         "torch": torch,
         "math": math,
         "inf": math.inf,
@@ -106,4 +106,5 @@ def torch_formula(program: Program, args: Mapping[str, Any], device: str) -> Cal
     }
     # The text holds numbers and fixed words alone, and nothing from the spec.
     exec("\n".join(["def formula(*args):", *lines, f"    return {', '.join(returned)}"]), names)
-    return names["formula"]  # type: ignore[return-value]
+    formula: Callable[..., Any] = names["formula"]
+    return formula

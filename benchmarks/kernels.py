@@ -1,0 +1,82 @@
+"""Times the library's CPU kernels through both targets, beside Paddle, PyTorch and torch.compile.
+
+python benchmarks/kernels.py --json kernels.json --plot kernels.png
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from peers import PEERS, map_arrays
+
+import opgen
+from opgen.verify import bench, bench_report
+from opgen.verify.cases import laid_out
+
+SPECS = Path(__file__).parents[1] / "op_specs"
+
+# The shape, the dtype, and how the inputs lie in memory.
+CASES = {
+    "tiny": ((8, 64), "float32", "dense"),
+    "cache": ((256, 512), "float32", "dense"),
+    "cache-bf16": ((256, 512), "bfloat16", "dense"),
+    "large": ((4096, 4096), "float32", "dense"),
+    "large-bf16": ((8192, 4096), "bfloat16", "dense"),
+    "cache-f16": ((256, 512), "float16", "dense"),
+    "cache-f64": ((256, 512), "float64", "dense"),
+    "odd": ((331, 397), "float32", "dense"),
+    "short-rows": ((16384, 8), "float32", "dense"),
+    "long-rows": ((2, 262144), "float32", "dense"),
+    "transposed": ((256, 512), "float32", "transposed"),
+}
+
+
+def subject(name, loaded, case, with_compile):
+    peer, (shape, dtype, layout) = PEERS[name], CASES[case]
+    arguments = map_arrays(
+        peer.arguments(shape, dtype, np.random.default_rng(0)), lambda x: laid_out(x, layout)
+    )
+    contenders = bench.our_contenders(loaded, name) | {"torch": bench.Contender("torch", peer.torch)}
+    if peer.paddle:
+        contenders["paddle built-in"] = bench.Contender("paddle", peer.paddle)
+    if with_compile:
+        contenders["torch.compile"] = bench.compiled(peer.torch)
+    firsts = {
+        key: value[0] if isinstance(value, list) and value else value for key, value in arguments.items()
+    }
+    floats = [key for key, x in firsts.items() if isinstance(x, np.ndarray) and "float" in x.dtype.name]
+    graded = [key for key in floats if peer.orders and key not in peer.constant]
+    return bench.Subject(name, case, dtype, arguments, contenders, graded, peer.random)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ops", nargs="+", default=list(PEERS), choices=PEERS, metavar="OP")
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
+    parser.add_argument("--targets", nargs="+", default=list(bench.OURS), choices=bench.OURS)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 0], help="0 is all")
+    parser.add_argument("--no-compile", action="store_true", help="torch.compile takes seconds for each case")
+    parser.add_argument("--seconds", type=float, default=0.2)
+    parser.add_argument("--json", type=Path)
+    parser.add_argument("--plot", type=Path)
+    options = parser.parse_args()
+    loaded = {target: opgen.load(SPECS, target, ops=options.ops) for target in options.targets}
+    found = []
+    for wanted in options.threads:
+        threads = bench.set_threads(wanted, True)
+        for case in options.cases:
+            for name in options.ops:
+                for timing in bench.timings(
+                    subject(name, loaded, case, not options.no_compile), threads, options.seconds
+                ):
+                    print(bench_report.line(timing), flush=True)
+                    found.append(timing)
+    print(*bench_report.summary(found), sep="\n")
+    if options.json:
+        bench_report.write_json(found, options.json)
+    if options.plot:
+        bench_report.plot(found, options.plot)
+
+
+if __name__ == "__main__":
+    main()
