@@ -12,7 +12,10 @@
       - mode in ["upscale_in_train", "downgrade_in_infer", "downscale_in_infer"]
   kernel:
     dtypes: [float16, bfloat16, float32, float64]
-    backends: [cpu, gpu]
+    backends:
+      cpu:
+      gpu:
+      xpu: {dtypes: [float16, float32], source: dropout/xpu.cc, any_backend: [seed_tensor]}
   compute: |
     upscale = mode == "upscale_in_train"
     if is_test:
@@ -29,4 +32,7 @@
 - backward_op: dropout_grad
   args: (Tensor mask, Tensor out_grad, Scalar p, bool is_test, str mode)
   output: Tensor(x_grad)
+  kernel:
+    backends:
+      xpu: {source: dropout/xpu_grad.cc}
   backward: auto

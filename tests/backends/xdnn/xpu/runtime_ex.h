@@ -1,0 +1,1 @@
+// Paddle's XPU headers include this file, and need nothing from it.
