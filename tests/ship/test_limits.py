@@ -8,6 +8,7 @@ from ship.tools import capped, entry, findings, opgen, process, save
 FLAGS = f"(Tensor x, {', '.join(f'bool {letter}{n}' for letter in 'ab' for n in range(40))})"
 DTYPES = f"(Tensor x, {', '.join(f'DataType d{n}' for n in range(20))})"
 DOUBLING = "".join(f"def f{n + 1}(v):\n  return f{n}(f{n}(v))\n" for n in range(28))
+EITHER = "out = sum(out, 0) if a{} else transpose(out, [1, 0])\n"
 QUICK = {
     "length": [entry(compute="out = x\n" + "#" * (1 << 20))],
     "signs": [entry(compute="out = " + "-" * 4000 + "x")],
@@ -27,7 +28,7 @@ SLOW = {
     ],
     "branches": [
         entry(
-            compute="out = x\n" + "".join(f"out = sum(out, 0) if a{n} else out[1:]\n" for n in range(40)),
+            compute="out = x\n" + "".join(map(EITHER.format, range(40))),
             args=FLAGS,
             backward="auto",
         )

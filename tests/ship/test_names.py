@@ -18,7 +18,7 @@ HOSTILE = 'é "; */ \\" \'\'\' """ %s %n {0} {{ 7 * 7 }} ${HOME} $(id) `id` ??/ 
 
 
 def test_words_reach_the_caller_as_they_were_written():
-    default = 'a\\"; abort(); // %s ??/ é ${x}'
+    default = 'a\\"; abort(); // %s ??/ é 😀 ${x}'
     compute = f"assert n > 0, {HOSTILE!r}\nout = x * 2 if mode == {default.replace(chr(92), '')!r} else x"
     args = f'(Tensor x, int n = 1, str mode = "{default}")'
     save(entry("worded", compute, args, doc=f"{HOSTILE}\nprint('ran')\\\n\x1b\0"))
@@ -44,6 +44,29 @@ def test_keywords_name_ops_arguments_and_locals():
     args = "(Tensor int, float lambda, float errno, float kCost, bool __linux__ = false)"
     save(entry("class", compute, args, output="Tensor(new)"))
     assert package.load().class_(np.ones(1, "float32"), lambda_=2, errno=1, kCost=10).tolist() == [66]
+
+
+INJECTED = '../../up"); abort(); ("'
+PLACES = {
+    "op": lambda text: {"op": text},
+    "default": lambda text: {"args": f"(Tensor x, int n = {text})"},
+    "dtype default": lambda text: {"args": f"(Tensor x, DataType d = DataType::{text})"},
+    "kernel.func": lambda text: {"kernel": {"dtypes": ["float32"], "func": text}},
+    "kernel.param": lambda text: {"kernel": {"dtypes": ["float32"], "param": ["x", f"1{text}"]}},
+    "kernel.data_type": lambda text: {"kernel": {"dtypes": ["float32"], "data_type": f"DataType::{text}"}},
+    "kernel.source": lambda text: {"kernel": {"dtypes": ["float32"], "source": text}},
+    "backend": lambda text: {"kernel": {"dtypes": ["float32"], "backends": [text]}},
+    "infer_meta.func": lambda text: {"infer_meta": {"func": text}},
+    "backward": lambda text: {"backward": text},
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_code_or_a_path_in_the_place_of_a_name_is_refused(place):
+    Path("spec.yaml").write_text(yaml.safe_dump([entry() | PLACES[place](INJECTED)]))
+    result = opgen("generate", "spec.yaml")
+    assert result.exit_code == 1 and re.match(r"spec.yaml:\d+:\d+: error", result.stderr)
+    assert [path.name for path in Path().iterdir()] == ["spec.yaml"]
 
 
 AUTO = {"backward": "auto"}

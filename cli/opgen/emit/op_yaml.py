@@ -18,13 +18,12 @@ _SPECIAL = ("true", "false", "null", "yes", "no", "on", "off")
 def _scalar(value: Any, pattern: re.Pattern[str] = _PLAIN) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_scalar(item, _WORD) for item in value)}]"
-    plain = (
-        isinstance(value, str)
-        and pattern.fullmatch(value)
-        and " #" not in value
-        and value.lower() not in _SPECIAL
-    )
-    return value if plain else json.dumps(value, default=str)
+    if not isinstance(value, str):
+        return json.dumps(value, default=str)
+    if pattern.fullmatch(value) and " #" not in value and value.lower() not in _SPECIAL:
+        return value
+    # YAML has Python's escapes, and not JSON's pairs of surrogates.
+    return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
 def _signature(op: Op) -> dict[str, Any]:
@@ -68,7 +67,10 @@ def entry_text(entry: Entry) -> str:
     lines = []
     for key in sorted(keys, key=lambda key: _ORDER.index(key) if key in _ORDER else len(_ORDER)):
         if isinstance(value := keys[key], dict):
-            lines += [f"{key} :", *(f"  {inner} : {_scalar(item)}" for inner, item in value.items())]
+            lines += [
+                f"{key} :",
+                *(f"  {_scalar(inner, _WORD)} : {_scalar(item)}" for inner, item in value.items()),
+            ]
         else:
             lines.append(f"{key} : {_scalar(value)}")
     return "- " + "\n  ".join(lines) + "\n"
