@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from opgen.commands import main
-from ship.tools import ROOT, opgen, python
+from ship.tools import ROOT, borrow, opgen, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -103,7 +103,7 @@ def test_scripts_run(page):
     Path("op_specs/own.yaml").write_text(own)
     for path in (ROOT / "op_specs").glob("*.yaml"):
         if re.search(rf'(ops\.|"|F\.){path.stem}\b', "".join(scripts)) and f"- op: {path.stem}\n" not in own:
-            shutil.copy(path, "op_specs")
+            borrow(path.stem)
     for script in scripts:
         run_script(script)
 
@@ -141,9 +141,7 @@ def test_commands_have_the_options_shown(page):
 def test_commands_run_on_the_fixtures(name):
     tree, legacy = ROOT / "tests/check/fixtures/tree", ROOT / "tests/migrate/fixtures"
     shutil.copytree(tree, ".", dirs_exist_ok=True)
-    Path("op_specs").mkdir()
-    for op in ("dropout", "uniform") if name == "spec" else ():
-        shutil.copy(ROOT / f"op_specs/{op}.yaml", "op_specs")
+    borrow(*(("dropout", "uniform") if name == "spec" else ()))
     # One of the fixture's rules is there to be refused.
     rules = (legacy / "rules/rules.py").read_text().split("\n\n\n")
     Path("composite_rules.py").write_text("\n\n\n".join(rule for rule in rules if "solve_twice" not in rule))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ship.tools import ROOT, contents, entry, opgen, run, save
+from ship.tools import ROOT, borrow, contents, entry, opgen, run, save
 
 pytestmark = pytest.mark.exhaustive
 ALONE = {"PYTHONPATH": ""}
@@ -70,8 +70,7 @@ def test_every_python_writes_the_same_bytes(minor):
     if not python or run(python, "-c", "pass", check=False).returncode:
         pytest.skip(f"needs python3.{minor}")
     save(entry(compute=TRICKY, doc="A character of Unicode 15: \U0001fae8."))
-    for name in ("dropout", "gumbel_softmax", "full_like", "uniform", "layer_norm", "stack"):
-        shutil.copy(ROOT / f"op_specs/{name}.yaml", "op_specs")
+    borrow("dropout", "gumbel_softmax", "full_like", "uniform", "layer_norm", "stack")
     packages = ("click", "jinja2", "PyYAML", "tomli")
     run(
         sys.executable,

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -28,6 +29,15 @@ def save(*entries, folder="op_specs"):
         lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in one.items()]
         name = one.get("op") or one["backward_op"]
         Path(folder, f"{name}.yaml").write_text("- " + "\n  ".join(lines) + "\n", encoding="utf-8")
+
+
+def borrow(*names):
+    """Copies ops of the library, with their `source` files."""
+    Path("op_specs").mkdir(exist_ok=True)
+    for name in names:
+        shutil.copy(ROOT / f"op_specs/{name}.yaml", "op_specs")
+        if (ROOT / "op_specs" / name).is_dir():
+            shutil.copytree(ROOT / "op_specs" / name, Path("op_specs", name))
 
 
 def opgen(*words):
