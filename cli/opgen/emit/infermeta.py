@@ -47,7 +47,8 @@ def function(entry: Entry, folder: str) -> Function | None:
     op = entry.op
     if op.infer_meta is None or op.unfinished:
         return None
-    name, source = function_name(entry), op.infer_meta.source and paste(op.infer_meta.source, op, folder)
+    name = function_name(entry)
+    source = paste(op.infer_meta.source, op, folder) if op.infer_meta.source else None
     head = source and re.search(rf"\bvoid\s+{re.escape(name)}\s*\(([^{{;]*)\)\s*\{{", source.text)
     takes_config = bool(head and "MetaConfig" in head[1])
     listed = parameters(op, infer_meta_args(op), "MetaTensor")

@@ -1,5 +1,6 @@
 """Python's operators and subscripts, on tensors and on meta values."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 

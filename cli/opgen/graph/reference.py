@@ -146,7 +146,7 @@ class Evaluation:
             case "concat":
                 return Bounded(*(np.concatenate(parts, args[1]) for parts in zip(*x, strict=True)))
             case "scatter":
-                scatter = partial(_scattered, *args[1:])
+                scatter = partial(_scattered, args[1], args[2], args[3])
                 spread, size = x.moved(scatter), scatter(np.abs(x.value))
                 return bounds.with_rounding(spread, wide(dtype), x.value.shape[args[3]] / 2, size)
         return x.moved(partial(_moved, node.op, args[1:]))

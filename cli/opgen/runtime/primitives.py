@@ -80,6 +80,10 @@ def full(shape: Shape, value: Any, dtype: str) -> Tensor:
         return expand(cast(value, dtype), shape)
     if not _is_static(shape):
         return expand(full([], value, dtype), shape)
+    if dtype == "int64" and isinstance(value, int) and abs(value) > 2**53:
+        # A static program would hold it as a double.
+        high, low = divmod(value, 2**32)
+        return full([], high, dtype) * full([], 2**32, dtype) + full(shape, low, dtype)
     return _C_ops.full(list(shape), value, _dtype(dtype), paddle.framework._current_expected_place())
 
 

@@ -404,18 +404,22 @@ void (*after_second_derivative)(const char* op,
                                 int inputs,
                                 int outputs) = nullptr;
 
-// Dygraph never runs a node that waits on an edge without a gradient, so the
-// inputs that a second derivative gives none for must have no edge.
-void CutEdges(const std::string& op, std::vector<paddle::Tensor>* inputs) {
+// Dygraph saves `inputs` for it, and gives each an edge.
+void PrepareSecondDerivative(const Frame::State& state,
+                             std::vector<paddle::Tensor>* inputs) {
   Registry& registry = TheRegistry();
   const std::shared_lock lock(registry.mutex);
-  const auto second = registry.layouts.find({op, 2});
+  const auto second = registry.layouts.find({state.values.at(kName).text, 2});
   if (second == registry.layouts.end()) return;
   std::vector<bool> linked(inputs->size());
   for (const Value& input : second->second.dtypes)
     linked.at(input.number.whole) = true;
   for (size_t i = 0; i < inputs->size(); ++i) {
-    if (!linked[i]) (*inputs)[i].set_autograd_meta(nullptr);
+    paddle::Tensor& x = (*inputs)[i];
+    if (!x.has_allocation() && state.inputs[i].defined())
+      x = state.inputs[i];  // zeros that stood in
+    // A node that waits on an edge without a gradient is never run.
+    if (!linked[i]) x.set_autograd_meta(nullptr);
   }
 }
 
@@ -436,8 +440,7 @@ void RunKernel(paddle::CustomOpKernelContext* context) {
       output->set_impl(state.outputs[i]);
     }
   }
-  if (kOrder == 1)
-    CutEdges(state.values.at(kName).text, context->AllMutableInput());
+  if (kOrder == 1) PrepareSecondDerivative(state, context->AllMutableInput());
   if (kOrder < 2 || !after_second_derivative ||
       !state.values.at(kDtypes).items.empty())
     return;
