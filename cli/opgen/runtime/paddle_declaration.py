@@ -93,7 +93,8 @@ class Declaration:
             if all(n == 1 for n in counts)
             else "__" + "_".join("n" if n is None else str(n) for n in counts)
         )
-        # Paddle takes any name with `_grad` in it for a gradient op's.
+        # Paddle takes any name with `_grad` in it for a gradient op's, and drops a trailing `_`.
+        suffix = suffix or "_all" * self.signature.name.endswith("_")
         name = self.prefix + self.signature.name.replace("_grad", "_Grad") + suffix
 
         def named(stem: str, count: int | None) -> list[str] | None:

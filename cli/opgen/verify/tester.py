@@ -58,6 +58,10 @@ def _compare(part: str, evaluation: Evaluation, found: Sequence[Any], slack: flo
                 raise Mismatch(part, f"`{result.name}` is {forms}")
             if slack > 1 and dtype in FLOATS:
                 one = Bounded(one.value, one.error + 2.0 ** -FLOATS[wide(dtype)][0] / slack)
+                if wide(dtype) != dtype and any(n.op == "cast" for n in evaluation.program.nodes()):
+                    # A `cast` has rounded the error away before the slack could widen it.
+                    step = np.nan_to_num(np.abs(one.value), posinf=0) * 2.0 ** (1 - FLOATS[dtype][0])
+                    one = Bounded(one.value, one.error + step / slack)
             with np.errstate(all="ignore"):
                 wrong = np.argwhere(bounds.outside(value, one, dtype, slack))
             if len(wrong):

@@ -140,7 +140,12 @@ struct Frame::State {
   }
 
   bool Has(int argument) const {
-    return !layout->args.at(argument).items.empty();
+    const std::vector<Value>& range = layout->args.at(argument).items;
+    if (range.empty()) return false;
+    if (order == 0 || range[1].number.whole != 1) return true;
+    // A gradient is handed what stood in for an absent output.
+    return inputs.at(range[0].number.whole).dims() !=
+           common::make_ddim(kAbsent);
   }
   paddle::Tensor& First(int argument) {
     return inputs.at(layout->args.at(argument).items.at(0).number.whole);
