@@ -27,9 +27,8 @@ def _reduction(function):
         if isinstance(x, list):
             return sum(x)
         axes = list(range(x.ndim)) if axis is None else [axis] if isinstance(axis, int) else list(axis)
-        assert len({axis % max(x.ndim, 1) for axis in axes}) == len(axes) and max(axes, default=0) < max(
-            x.ndim, 1
-        )
+        rank = max(x.ndim, 1)
+        assert len({axis % rank for axis in axes}) == len(axes) and all(-rank <= a < rank for a in axes)
         return function(x, axes, keepdim) if x.ndim else x
 
     return reduce

@@ -50,7 +50,7 @@ def test_our_kernels_are_in_the_registry_and_are_the_ones_that_run(five_in_paddl
     paddle.seed(7)
     wanted = special.softmax(-np.log(-np.log(draws)), -1)
     assert np.allclose(five_in_paddle.gumbel_softmax(x).numpy(), wanted, atol=1e-5)
-    # Paddle's own kernels refuse the next two.
+    # Paddle's own kernel refuses float16.
     half = x.astype("float16")
     assert (
         five_in_paddle.fused_elemwise_activation(half, half, ["relu", "elementwise_add"]).numpy().max() == 2
@@ -59,9 +59,10 @@ def test_our_kernels_are_in_the_registry_and_are_the_ones_that_run(five_in_paddl
         paddle._legacy_C_ops.fused_elemwise_activation(
             half, half, "functor_list", ["relu", "elementwise_add"]
         )
-    assert five_in_paddle.full_like(x, 3, None).numpy().min() == 3
-    with pytest.raises(TypeError):
-        paddle._C_ops.full_like(x, 3, None, paddle.CPUPlace())
+    # And its own refuses a value that rounds to infinity.
+    assert np.isinf(five_in_paddle.full_like(half, 1e6).numpy()).all()
+    with pytest.raises(ValueError, match="out of range"):
+        paddle.full_like(half, 1e6)
 
 
 def test_loading_leaves_the_built_in_kernels(five_in_paddle):

@@ -32,6 +32,21 @@ def test_slices_lists_and_loops_over_shapes():
         assert np.array_equal(op(items), np.concatenate([t[..., ::2] * 2 for t in items]).T[1:])
 
 
+def test_a_loop_reads_its_state_afresh_at_each_step():
+    op = make(
+        """
+        shape = list(x.shape)
+        for i in axes:
+            if i < 0:
+                i += len(shape) + 1
+            shape = [*shape[:i], 1, *shape[i:]]
+        out = reshape(x, shape)
+        """,
+        "(Tensor x, IntArray axes)",
+    )
+    assert op(X, [0, -1, -3]).shape == (1, 4, 6, 1, 5, 1)
+
+
 def test_optional_inputs_and_outputs():
     op = make(
         "out = x if y is None else x + y\nextra = None if y is None else y * 2",

@@ -50,6 +50,10 @@ def python_string(text: str) -> str:
 
 def _printable(text: str) -> list[str]:
     lines = [_UNPRINTABLE.sub(" ", line).rstrip() for line in text.strip().splitlines()]
+    # A line too long for a comment is filled together with the prose that follows it.
+    for number in reversed(range(len(lines) - 1)):
+        if len(lines[number]) > 76 and lines[number + 1][:1].isalnum():
+            lines[number : number + 2] = [f"{lines[number]} {lines[number + 1]}"]
     return [part for line in lines for part in textwrap.wrap(line, 76, break_long_words=False) or [""]]
 
 

@@ -59,6 +59,9 @@ def mismatches(
         )
 
     middle = terms({})
+    # A quotient's own rounding error must fit within the tolerance.
+    weight = sum(float(np.sum(np.abs(np.asarray(w, np.float64)))) for ws in weights for w in _items(ws))
+    floor = max(1e-6, 1e-15 * weight / _STEP / _TOLERANCE)
     for name, found in gradients.items():
         for index, gradient in enumerate(_items(found)):
             assert isinstance(gradient, Bounded)
@@ -74,7 +77,7 @@ def mismatches(
                 + 1e-3 * float(np.sum(np.abs(middle)))
                 + 1e-6
             )
-            scale = max(scale if np.isfinite(scale) else 0, abs(ahead), 1e-6)
+            scale = max(scale if np.isfinite(scale) else 0, abs(ahead), floor)
             if (
                 np.isfinite(ahead + behind)
                 and abs(ahead - behind) <= 10 * _TOLERANCE * scale
