@@ -33,7 +33,7 @@ def damaged(text, rng):
     return "".join(words)
 
 
-@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize("seed", sorted({*range(ROUNDS), 758, 1998, 4224, 4674}))
 def test_damaged_cpp(seed, fixtures, tmp_path):
     rng = random.Random(seed)
     name = rng.choice(SOURCES)

@@ -12,7 +12,7 @@ from opgen.migrate.legacy.assumptions import assume_cpu, assume_dense
 from opgen.migrate.legacy.context import ContextBinder, fold_gradient_names
 from opgen.migrate.legacy.idioms import rewrite_idioms
 from opgen.migrate.legacy.methods import without_framework
-from opgen.migrate.legacy.model import CONFIG, CONTEXT, DENSE, NAMESPACE, NOT_DENSE, Entry
+from opgen.migrate.legacy.model import CONFIG, CONTEXT, DENSE, NAMESPACE, NOT_DENSE, Entry, unmarked
 from opgen.migrate.legacy.piece import Piece, split_pieces
 from opgen.migrate.legacy.respell import Mentions, Reference, Respeller, inner_namespace
 from opgen.migrate.legacy.simplify import Simplifier
@@ -267,7 +267,7 @@ def _report(body: Body) -> None:
             if known.isdisjoint(name.split("::")) and not any(h.mentions.names_phi for h in helpers)
         ]
     body.problems += _leftovers(body.pieces)
-    body.problems = list(dict.fromkeys(body.problems))
+    body.problems = list(dict.fromkeys(Problem(span, unmarked(reason)) for span, reason in body.problems))
 
 
 def _leftovers(pieces: Iterable[Piece]) -> list[Problem]:

@@ -240,7 +240,10 @@ def _bind_attribute(
         return False
     if is_known(value):
         cpp = ATTRIBUTE_TYPES.get(like.type, "int")
-        _bind_constant(entry, like, convert(name_at(tokenize_text(cpp)), value))
+        constant = convert(name_at(tokenize_text(cpp)), value)
+        if like.type not in ATTRIBUTE_TYPES or not is_value_of(constant, like.type):
+            return False
+        _bind_constant(entry, like, constant)
         return True
     local = set(texts(written)) & set(Tree(method.block).declared_names())
     if not local:

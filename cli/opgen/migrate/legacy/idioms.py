@@ -22,7 +22,7 @@ from opgen.cxx.edits import (
 from opgen.cxx.syntax import TYPED_GETTERS
 from opgen.cxx.tokens import closing, spell, split_arguments
 from opgen.migrate.legacy.context import quoted
-from opgen.migrate.legacy.model import DEVICE, Entry
+from opgen.migrate.legacy.model import DEVICE, Entry, unmarked
 from opgen.migrate.legacy.piece import Piece
 
 # Each check, with the number of its operands and how they relate.
@@ -66,7 +66,7 @@ def rewrite_idioms(piece: Piece, entry: Entry, backend: str) -> None:
             replace(tokens, call.start, call.end, call.arguments[-1])
     for call in calls(tokens, words & {"Ref"}):
         if call.arguments and texts(call.receiver)[-1:] == ["detail"]:
-            name = quoted(spell(call.arguments[0]).replace("__opgen_argument_pointer_", ""), call.name)
+            name = quoted(unmarked(spell(call.arguments[0])), call.name)
             new = code('GET_DATA_SAFELY(_0, "Input", _1, "")', call.name, call.arguments[0], name)
             replace(tokens, call.start, call.end, new)
     for index in find(tokens, (words & {"SoftmaxFunctor"}).__contains__):

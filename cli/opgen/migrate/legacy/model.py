@@ -1,5 +1,6 @@
 """An op's interface, and the marks that stand for its arguments while code is rewritten."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -70,6 +71,11 @@ class Slot:
         if form == "given" and not self.may_be_null:
             return TRUE
         return f"{_ARGUMENT}{form}_{self.name}"
+
+
+def unmarked(text: str) -> str:
+    """Code that is quoted in a message, with plain words for its marks."""
+    return re.sub(rf"{_ARGUMENT}[a-z]+_|__opgen_", "", text)
 
 
 def is_argument_mark(text: str) -> bool:
