@@ -46,7 +46,8 @@ def subject(name, loaded, case, with_compile):
     }
     floats = [key for key, x in firsts.items() if isinstance(x, np.ndarray) and "float" in x.dtype.name]
     graded = [key for key in floats if peer.orders and key not in peer.constant]
-    return bench.Subject(name, case, dtype, arguments, contenders, graded, peer.random)
+    first = int(name == "cross_entropy_with_softmax")  # its softmax has no gradient
+    return bench.Subject(name, case, dtype, arguments, contenders, graded, peer.random, first)
 
 
 def main():

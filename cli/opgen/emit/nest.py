@@ -317,7 +317,10 @@ class NestPrinter:
             tests = [graph.node("eq", "bool", (self.program.key, graph.dtype(variant.key)))]
             for dtype, options in variant.fixed.items():
                 is_float = graph.node("is_float", "bool", (dtype,))
-                tests.append(is_float if min(options) in FLOATS else meta.negate(is_float))
+                if options == {variant.key}:
+                    tests.append(graph.node("eq", "bool", (dtype, graph.dtype(variant.key))))
+                else:
+                    tests.append(is_float if min(options) in FLOATS else meta.negate(is_float))
             cases.setdefault(f"Body<{types}>" if types else "Body", []).append(meta.all_of(*tests))
         # The last case needs no test: the runtime checks each tensor's dtype against its slot's.
         for number, (body, tests) in enumerate(cases.items()):

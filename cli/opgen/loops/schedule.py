@@ -193,8 +193,11 @@ class Scheduler:
             return False
         if meta.is_smaller(arg.shape, user.shape):
             return self._work(arg, 4) >= 4
-        # A table that the formula shapes itself, such as one of angles, and then broadcasts.
-        return arg.shape.op not in ("shape_of", "broadcast") and self._work(arg, 4) >= 20
+        if arg.shape.op in ("shape_of", "broadcast") or self._work(arg, 4) < 20:
+            return False
+        # A table that the formula computes from positions, such as one of angles, and then broadcasts.
+        ops = {node.op for node in walk([arg], tensor_args)}
+        return "iota" in ops and "draw" not in ops
 
     def _work(self, node: Node, depth: int) -> int:
         if is_stored(node) or node.op in REDUCTIONS:

@@ -10,7 +10,7 @@ from opgen.runtime.meta import FLOATS, wide
 
 class Variant(NamedTuple):
     key: str
-    fixed: dict[Node, frozenset[Any]]  # dtypes that are all floats here, or all not
+    fixed: dict[Node, frozenset[Any]]  # dtypes that are the key here, or all floats, or all not
 
     def options(self, dtype: Node) -> frozenset[str]:
         return meta.possible(dtype, self.key, self.fixed) - {None} or frozenset(("float32",))
@@ -40,6 +40,11 @@ def variants(keys: Sequence[str], registers: Sequence[Node]) -> list[Variant]:
         if source is None:
             yield variant
             return
+        # The kernel's own dtype is the usual one, and is spared the widest registers.
+        wider = Variant(variant.key, {**variant.fixed, source: variant.options(source) & frozenset(FLOATS)})
+        usual = Variant(variant.key, {**variant.fixed, source: frozenset((variant.key,))})
+        if variant.key in wider.fixed[source] and usual.register(source) != wider.register(source):
+            yield from split(usual)
         for is_float in (True, False):
             options = frozenset(name for name in variant.options(source) if (name in FLOATS) == is_float)
             yield from split(Variant(variant.key, {**variant.fixed, source: options}))

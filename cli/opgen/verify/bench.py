@@ -32,6 +32,7 @@ class Subject(NamedTuple):
     contenders: dict[str, Contender]  # the first is ours
     graded: Sequence[str]  # the inputs to differentiate by
     random: bool = False
+    first_graded: int = 0  # the outputs before this one have no gradient
 
 
 class Timing(NamedTuple):
@@ -68,7 +69,8 @@ def _flat(value: Any) -> list[Any]:
 
 def _converters(framework: str) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
     if framework == "torch":
-        return to_torch, from_torch
+        # An op without inputs gives NumPy arrays.
+        return to_torch, lambda x: x if isinstance(x, np.ndarray) else from_torch(x)
     from opgen.verify.paddle_runner import from_paddle, to_paddle
 
     return to_paddle, from_paddle
@@ -84,13 +86,16 @@ def _prepared(subject: Subject, contender: Contender, backward: bool) -> Callabl
     if contender.framework == "torch":
         for x in inputs:
             x.requires_grad_()
-        outputs, grad = [y for y in _flat(call()) if y.requires_grad], torch.autograd.grad
+        outputs, grad = (
+            [y for y in _flat(call())[subject.first_graded :] if y.requires_grad],
+            torch.autograd.grad,
+        )
     else:
         import paddle
 
         for x in inputs:
             x.stop_gradient = False
-        outputs, grad = [y for y in _flat(call()) if not y.stop_gradient], paddle.grad
+        outputs, grad = [y for y in _flat(call())[subject.first_graded :] if not y.stop_gradient], paddle.grad
     back = _converters(contender.framework)[1]
     forms = [back(y.detach()) for y in outputs]
     weights = [convert(np.cos(np.arange(y.size)).astype(y.dtype).reshape(y.shape)) for y in forms]

@@ -71,5 +71,8 @@ def subject(
         dtypes: list[str] = []
         each(arguments[own.name], lambda x: dtypes.append(str(x.dtype)))  # noqa: B023
         graded += [own.name] * (named.name in owners and bool(dtypes) and dtypes[0] in FLOATS)
+    taken = {arg.name for arg in entry.backward.op.args} if entry.backward else set()
+    outputs = [f"{output.name}_grad" in taken for output in forward.outputs] if forward else []
+    first = outputs.index(True) if True in outputs else 0
     random = any(node.op == "draw" for node in entry.formula.nodes())
-    return bench.Subject(name, "x".join(map(str, shape)), dtype, arguments, contenders, graded, random)
+    return bench.Subject(name, "x".join(map(str, shape)), dtype, arguments, contenders, graded, random, first)
