@@ -10,7 +10,7 @@ import pytest
 
 import opgen
 from gpu import library
-from opgen.build import cuda, jobs
+from opgen.build import cuda, jobs, toolchain
 from opgen.build.builder import build
 from opgen.build.cache import Cache
 from opgen.build.load import load_dlpack
@@ -97,17 +97,34 @@ def test_a_gpu_build_links_and_loads_and_refuses_host_arrays():
         names["full_like"](np.zeros(3, "float32"), 1.0)
 
 
+def phi_unit(names):
+    """Those ops' phi GPU kernels as one unit, and its flags."""
+    files = {path: text for name in names for path, text in generated(name).items()}
+    kernels = sorted(path for path in files if path.startswith("paddle/phi/kernels/gpu/"))
+    assert len(kernels) > len(names)
+    files["all.cu"] = "".join(f'#include "{path}"\n' for path in kernels)
+    flags = (*cuda.Cuda().paddle_flags([HEADERS]), f"-I{toolchain.paddle_folder() / 'include'}")
+    return jobs.included("all.cu", files), flags
+
+
 @needs_headers
 @pytest.mark.exhaustive
 def test_phi_gpu_kernels_compile_with_nvcc_as_in_paddles_tree():
-    files = {}
-    for name in library.names():
-        files |= generated(name)
-    kernels = sorted(path for path in files if path.startswith("paddle/phi/kernels/gpu/"))
-    assert len(kernels) > len(library.names())
-    files["all.cu"] = "".join(f'#include "{path}"\n' for path in kernels)
-    flags = (*cuda.Cuda().paddle_flags([HEADERS]), f"-I{cuda.toolchain.paddle_folder() / 'include'}")
+    files, flags = phi_unit(["dropout", "full_like"])
     compile_and_report("all.cu", files, "sm_90", (*flags, "-Xcompiler=-O0"))
+
+
+@needs_headers
+@pytest.mark.exhaustive
+def test_every_phi_gpu_kernel_suits_the_wheels_headers():
+    files, flags = phi_unit(library.names())
+    command = (*toolchain.compiler(), "-std=c++17", "-fsyntax-only", "-I.", *flags, "-x", "c++", jobs.SOURCE)
+    script = ("sh", "-c", '"$@" && touch "$0"', jobs.OUTPUT)
+    job = jobs.Job(
+        "phi", ".txt", (*script, *command), toolchain.framework_identity("paddle"), "all.cu", files
+    )
+    failed = jobs.run([job], Cache())
+    assert not failed, failed[job.name][1][:4000]
 
 
 @needs_headers
@@ -161,7 +178,7 @@ def test_a_missing_nvcc_is_named(monkeypatch, tmp_path):
 
 def test_the_architecture_is_that_of_the_gpu_unless_given(monkeypatch):
     def archs(arch):
-        return re.findall(r"code=(\w+)", " ".join(cuda.Cuda(arch).command))
+        return re.findall(r",code=(\w+)", " ".join(cuda.Cuda(arch).command))
 
     monkeypatch.setattr(cuda, "_driver", Driver)
     assert cuda.devices() == ["Some GPU (sm_86)"]

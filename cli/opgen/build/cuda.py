@@ -195,6 +195,8 @@ class Cuda:
                 "or name a folder that has them with -I"
             )
         used = [folder for folder in dict.fromkeys(folders[:-1]) if folder in (folders[0], *homes.values())]
+        # From CUDA 13 on, Thrust has a folder that only nvcc knows by itself.
+        used += self.toolkit.include.glob("cccl")
         return ("-DPADDLE_WITH_CUDA", *(f"-I{folder}" for folder in used))
 
     def paddle_libraries(self) -> tuple[str, ...]:
