@@ -17,7 +17,7 @@
     if reduction == "none":
         out = loss
     elif reduction == "batchmean":
-        out = sum(loss) / (max(x.shape[0], 1) if x.ndim else 1)
+        out = sum(loss) / (x.shape[0] if x.ndim else 1)
     else:
         out = sum(loss) / (x.size if reduction == "mean" else 1)
   backward: auto

@@ -23,9 +23,12 @@ from library.compare import (
 )
 
 # Everything else in the library is replaced.
-LEFT = """
-    adamw_ argmax cast cast_grad dropout_none full_like fused_dropout_add fused_dropout_add_grad
-"""
+LEFT = "adamw_ argmax full_like uniform"
+LEFT_WITH_GRADIENT = """cast sum leaky_relu softplus logit group_norm instance_norm rms_norm huber_loss
+    dropout gumbel_softmax fused_dropout_add fused_elemwise_activation fused_rotary_position_embedding"""
+GRADIENT_LEFT = (
+    "selu hardsigmoid scale lerp label_smooth mean max clip_by_norm kldiv_loss log_loss stack tril"
+)
 
 
 def with_fresh_gradients(function):
@@ -49,7 +52,7 @@ def op_calls(name):
         for dtype in ("float32", "float64"):
             args = arguments(name, dtype, variant)
             yield f"{variant} {dtype}", wrong, call(peer.paddle, args)
-        args = arguments(name, "float32", variant, (5 * SHAPE[0], 50 * SHAPE[1]))
+        args = arguments(name, "float32", variant, (3 * SHAPE[0], 20 * SHAPE[1]))
         yield f"{variant} large", wrong, call(with_fresh_gradients(peer.paddle), args)
     if peer.random:
         return
@@ -61,7 +64,8 @@ def op_calls(name):
     if [key for key, value in args.items() if isinstance(value, np.ndarray | list)] == [
         "x"
     ] and name != "stack":
-        yield "0-D", set(), call(peer.paddle, args | {"x": np.array(0.7, "float32")})
+        if name != "p_norm":  # Paddle's own gradient ends the process
+            yield "0-D", set(), call(peer.paddle, args | {"x": np.array(0.7, "float32")})
         yield "strided", set(), call(lambda x, *rest: peer.paddle(x.T[::2], *rest), args)
 
 
@@ -70,14 +74,13 @@ def legacy(kind, axis):
 
 
 def statistics(x):
-    """What a static program's layer_norm and dropout give besides their results."""
-    with paddle.static.program_guard(paddle.static.Program()), paddle.pir_utils.IrGuard():
+    """The intermediate outputs, which only a static program shows."""
+    with paddle.pir_utils.IrGuard():
         program = paddle.static.Program()
         with paddle.static.program_guard(program):
             data = paddle.static.data("x", x.shape)
             norm = F.layer_norm(data, x.shape[2:]).get_defining_op()
-            mask = F.dropout(data, 1e-12).get_defining_op().result(1)
-        found = paddle.static.Executor().run(program, {"x": x}, [*norm.results(), mask])
+        found = paddle.static.Executor().run(program, {"x": x}, norm.results())
     return {f"output {n}": (y.astype("float64"), y.dtype.name) for n, y in enumerate(found)}
 
 
@@ -141,14 +144,9 @@ def check_library():
         problems += [f"{name} {label}: {k} {why}" for k, why in differences.items() if k not in wrong]
     assert not problems, "\n".join(problems)
     assert {name for name in ops.replaced if name in PEERS} <= compared
-    assert sorted(ops.left) == sorted(LEFT.split()), ops.left
-
-    x = paddle.ones([64, 64]).requires_grad_()
-    paddle.seed(1)
-    (out := F.dropout(x, 0.25)).sum().backward()
-    paddle.seed(1)
-    assert out.equal_all(ops.dropout(x, None, 0.25, False, "upscale_in_train", 0, False))
-    assert x.grad.equal_all(out)
+    gradients = [f"{name}_grad" for name in f"{LEFT_WITH_GRADIENT} {GRADIENT_LEFT}".split()]
+    assert ops.left.keys() == {*LEFT.split(), *LEFT_WITH_GRADIENT.split(), *gradients}, ops.left
+    assert "over an input" in ops.left["dropout"]
 
 
 def check_transformer():

@@ -59,6 +59,7 @@ def _kernel_facts(entry: "Entry") -> Facts:
     elif any(arg.type == "DataType" for arg in op.attrs):
         obstacle = "Paddle's kernel takes dtypes, such as complex ones, that a formula cannot"
     outputs = [output.name for output in op.outputs]
+    conditions = walk(check.condition for check in program.checks)
     return {
         "name": op.name,
         "obstacle": obstacle,
@@ -70,7 +71,7 @@ def _kernel_facts(entry: "Entry") -> Facts:
         "may_alias": outputs if _is_elementwise(program) else [output for _, output in op.inplace],
         "random": any(node.op == "draw" for node in program.nodes()),
         # Paddle truncates a number that an integer tensor cannot hold, where a formula refuses it.
-        "floats_only": any(node.op == "fits" for node in walk(check.condition for check in program.checks)),
+        "floats_only": any(node.op in ("fits", "is_exact") for node in conditions),
         "floats": sorted(f"{b.name} {d}" for b in op.backends for d in b.dtypes if DTYPES[d].kind == "float"),
     }
 
