@@ -81,6 +81,16 @@ def _components(
     return list(groups.values())
 
 
+def has_positions(value: Node) -> bool:
+    """Whether computing a value takes the positions of elements, other than to draw."""
+
+    def operands(node: Node) -> list[Node]:
+        stops = node.op in ("draw", "random") or (node.op in REDUCTIONS and node is not value)
+        return [] if stops else tensor_args(node)
+
+    return any(node.op in ("iota", "index") for node in walk([value], operands))
+
+
 def _shared_work(sink: Sink) -> set[Node]:
     return {node for node in walk([sink.value], tensor_args) if node.op != "splat"}
 
@@ -91,7 +101,9 @@ def fuse(
     def together(a: Sink, b: Sink) -> bool:
         small, large = (a.domain, b.domain) if meta.within(a.domain, b.domain) else (b.domain, a.domain)
         same = meta.within(small, large) and not meta.is_smaller(small, large)
-        return same and not logic.never(a.guard, b.guard, facts)
+        # 64-bit lanes halve a loop's speed, which one that seldom runs must not cost the other.
+        apart = a.guard is not b.guard and has_positions(a.value) != has_positions(b.value)
+        return same and not apart and not logic.never(a.guard, b.guard, facts)
 
     for phase in sorted({sink.time[0] for sink in sinks}):
         members = [sink for sink in sinks if sink.time[0] == phase]

@@ -12,7 +12,7 @@ from opgen.graph.node import TENSORS, Node, tensor_args, walk
 from opgen.graph.primitives import REDUCTIONS, VIEWS, cost
 from opgen.graph.program import Program
 from opgen.graph.tensors import make
-from opgen.loops.fuse import Sink, fuse, leaf, leaves
+from opgen.loops.fuse import Sink, fuse, has_positions, leaf, leaves
 from opgen.loops.lower import is_plain_view, is_stored, lower
 from opgen.loops.plan import Allocate, Nest, Place, Repeat, Scatter, Slot, View
 from opgen.loops.structure import Step
@@ -60,7 +60,9 @@ def _has_buffer(node: Node) -> bool:
 def _splits(node: Node) -> bool:
     """Whether each arm of a select is better stored by a loop of its own."""
     arms = node.args[1:]
-    return arms[0].dtype is not arms[1].dtype or any(
+    if arms[0].dtype is not arms[1].dtype or has_positions(arms[0]) != has_positions(arms[1]):
+        return True
+    return any(
         _splits(arm)
         if arm.op == "select"
         else arm.op in REDUCTIONS or (is_stored(arm) and not is_plain_view(arm))

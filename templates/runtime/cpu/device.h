@@ -240,7 +240,7 @@ struct Cursor<N, Types<Sink...>, Types<Source...>> : Position<Sink, N>...,
   template <typename One, typename R>
   OPGEN_INLINE Vec<R, N> Random(One, R, int64_t seed, int64_t offset) {
     return Draw<R, N>(
-        seed, offset, FirstIndex(Of<One>()), Of<One>().column_step);
+        runs, seed, offset, FirstIndex(Of<One>()), Of<One>().column_step);
   }
 
   template <typename One>
@@ -289,6 +289,7 @@ struct Cursor<N, Types<Sink...>, Types<Source...>> : Position<Sink, N>...,
 
   const Scalar* scalars;
   bool* out_of_range;
+  Drawn* runs = nullptr;
   int64_t column = 0;
   Span<N> span{N};
 
@@ -347,6 +348,8 @@ void RunLoop(const Block& block) {
   Scalar scalars[Nest::kScalars + 1];
   __builtin_memcpy(scalars, block.scalars, sizeof(scalars));
   At at(block, scalars);
+  Drawn runs[kRuns];
+  at.runs = runs;
   // A second copy of the body spares whole vectors their masks. It costs
   // compile time, and gains little for a long body or for 64-bit lanes.
   constexpr bool kTailApart = Nest::kCost < 100 && TheLoop::kWidest == 4;

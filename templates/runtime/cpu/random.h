@@ -6,11 +6,13 @@
 
 namespace opgen::cpu {
 
-// N consecutive words, starting with the first of a block.
-template <int N>
-OPGEN_INLINE Raw<uint32_t, N> PhiloxWords(uint64_t seed,
-                                          uint64_t offset,
-                                          uint64_t block) {
+// Stores kCount vectors of consecutive words, starting with the first of a
+// block. One vector's rounds wait on each other, so several go side by side.
+template <int N, int kCount>
+OPGEN_INLINE void PhiloxWords(uint64_t seed,
+                              uint64_t offset,
+                              uint64_t block,
+                              uint32_t* words) {
   using Words = Raw<uint32_t, N>;
   using Pairs = Raw<uint64_t, N / 2>;
   Pairs odd, number;
@@ -23,9 +25,11 @@ OPGEN_INLINE Raw<uint32_t, N> PhiloxWords(uint64_t seed,
   const Pairs multipliers = alternate(kPhiloxMultiplier0, kPhiloxMultiplier1);
   const Words bump = Words(alternate(kPhiloxBump0, kPhiloxBump1));
   Words key = Words(alternate(uint32_t(seed), seed >> 32));
-  Pairs counter = (offset & ~odd) | ((block + number) & odd);
-#pragma GCC unroll 10
-  for (int round = 0; round < kPhiloxRounds; ++round, key += bump) {
+  Pairs counters[kCount];
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i)
+    counters[i] = (offset & ~odd) | ((block + i * N / 4 + number) & odd);
+  const auto step = [&](Pairs counter) __attribute__((always_inline)) {
     Pairs product;
 #if defined(OPGEN_AVX512)
     if constexpr (N == 16)
@@ -47,10 +51,36 @@ OPGEN_INLINE Raw<uint32_t, N> PhiloxWords(uint64_t seed,
 #else
     const Words turned = __builtin_shuffle(Words(product), reversed);
 #endif
-    counter = Pairs(turned) ^ (counter >> 32) ^ Pairs(key);
+    return Pairs(turned) ^ (counter >> 32) ^ Pairs(key);
+  };
+  for (int round = 0; round < kPhiloxRounds; ++round, key += bump) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) counters[i] = step(counters[i]);
   }
-  return Words(counter);
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i)
+    __builtin_memcpy(words + i * N, &counters[i], sizeof(Words));
 }
+
+// Consecutive words of one stream, drawn ahead of their use.
+struct Drawn {
+  static constexpr int kLanes = kVectorBytes / 4, kVectors = 8;
+  static constexpr uint64_t kLength = kLanes * kVectors;
+
+  __attribute__((noinline)) void Fill(uint64_t new_seed,
+                                      uint64_t new_offset,
+                                      uint64_t from) {
+    seed = new_seed, offset = new_offset, first = from & -4;
+    PhiloxWords<kLanes, kVectors>(seed, offset, first / 4, words);
+  }
+
+  alignas(kVectorBytes) uint32_t words[kLength];
+  uint64_t seed = 0, offset = 0;
+  uint64_t first = uint64_t{1} << 63;  // which no element has
+};
+
+// Enough for a loop that draws twice. Streams that share one only lose time.
+constexpr int kRuns = 4;
 
 template <int N>
 __attribute__((noinline)) Raw<uint32_t, N> ScatteredWords(uint64_t seed,
@@ -58,17 +88,6 @@ __attribute__((noinline)) Raw<uint32_t, N> ScatteredWords(uint64_t seed,
                                                           uint64_t first,
                                                           int64_t step) {
   Raw<uint32_t, N> words;
-  if constexpr (N >= 4) {
-    if (step == 1) {
-      const Raw<uint32_t, N> two[] = {
-          PhiloxWords<N>(seed, offset, first / 4),
-          PhiloxWords<N>(seed, offset, (first + N) / 4)};
-      std::memcpy(&words,
-                  reinterpret_cast<const char*>(two) + first % 4 * 4,
-                  sizeof(words));
-      return words;
-    }
-  }
   for (int i = 0; i < N; ++i, first += step)
     words[i] = Philox(seed, offset, first / 4).words[first % 4];
   return words;
@@ -76,16 +95,18 @@ __attribute__((noinline)) Raw<uint32_t, N> ScatteredWords(uint64_t seed,
 
 // The draws of the elements first, first + step and so on.
 template <typename R, int N>
-OPGEN_INLINE Vec<R, N> Draw(uint64_t seed,
-                            uint64_t offset,
-                            uint64_t first,
-                            int64_t step) {
+OPGEN_INLINE Vec<R, N> Draw(
+    Drawn* runs, uint64_t seed, uint64_t offset, uint64_t first, int64_t step) {
   const auto words = [&](uint64_t stream) __attribute__((always_inline)) {
-    if constexpr (N >= 4) {
-      if (OPGEN_LIKELY(step == 1 && first % 4 == 0))
-        return PhiloxWords<N>(seed, stream, first / 4);
-    }
-    return ScatteredWords<N>(seed, stream, first, step);
+    if (!OPGEN_LIKELY(step == 1))
+      return ScatteredWords<N>(seed, stream, first, step);
+    Drawn& run = runs[stream % kRuns];
+    if (first - run.first > Drawn::kLength - N || run.seed != seed ||
+        run.offset != stream)
+      run.Fill(seed, stream, first);
+    Raw<uint32_t, N> found;
+    __builtin_memcpy(&found, run.words + (first - run.first), sizeof(found));
+    return found;
   };
   // As UnitFloat and UnitDouble, by way of a number in [1, 2).
   if constexpr (sizeof(R) == 4) {
