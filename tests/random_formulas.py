@@ -41,6 +41,7 @@ def _product(x, axes, keepdim):
 
 
 def _take(x, index, axis):
+    assert ((-x.shape[axis] <= index) & (index < x.shape[axis])).all()
     return torch.take_along_dim(x, index % max(x.shape[axis], 1), axis)
 
 
