@@ -322,6 +322,8 @@ class Code:
             return text, 0
         operation = meta.OPERATIONS[op]
         spelling = operation.python if dialect.python else operation.cpp
+        if dialect.python and op in ("eq", "ne") and args[1].is_const and args[1].value is None:
+            spelling = spelling.replace("==", "is").replace("!=", "is not")
         if "{all}" in spelling:
             prefix = dialect.prefix if spelling[0].isupper() else ""
             wrapped = op == "to_scalar" and dialect.python
