@@ -6,6 +6,7 @@
   output: Tensor(out), Tensor(mask)
   optional: seed_tensor
   intermediate: mask
+  inplace: (x -> out)
   infer_meta:
     require:
       - 0 <= p <= 1

@@ -95,6 +95,19 @@ def test_what_a_backward_entry_leaves_out_raises(target):
         op(x, leaf(target, VALUES[1]))[0].sum().backward()
 
 
+def test_a_static_program_refuses_the_gradient_of_an_output_that_is_left_out():
+    op, y = make(**PARTIAL, target="paddle"), leaf("paddle", VALUES[1], False)
+
+    def total(x, used):
+        return op(x, y)[used].sum()
+
+    static = paddle.jit.to_static(total, full_graph=True)
+    static(x := leaf("paddle", VALUES[0]), 0).backward()
+    assert np.allclose(x.grad.numpy(), VALUES[1])
+    with raises("takes no gradient for"):
+        static(x, 1).backward()
+
+
 def test_an_op_without_a_backward_raises(target):
     op = make("out = x * 2", dtypes=["float64"], target=target)
     with raises("does not have a gradient"):

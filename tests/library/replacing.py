@@ -25,7 +25,7 @@ from library.compare import (
 # Everything else in the library is replaced.
 LEFT = "adamw_ argmax full_like uniform"
 LEFT_WITH_GRADIENT = """cast sum leaky_relu softplus logit group_norm instance_norm rms_norm huber_loss
-    dropout gumbel_softmax fused_dropout_add fused_elemwise_activation fused_rotary_position_embedding"""
+    gumbel_softmax fused_dropout_add fused_elemwise_activation fused_rotary_position_embedding"""
 GRADIENT_LEFT = (
     "selu hardsigmoid scale lerp label_smooth mean max clip_by_norm kldiv_loss log_loss stack tril"
 )
@@ -146,7 +146,11 @@ def check_library():
     assert {name for name in ops.replaced if name in PEERS} <= compared
     gradients = [f"{name}_grad" for name in f"{LEFT_WITH_GRADIENT} {GRADIENT_LEFT}".split()]
     assert ops.left.keys() == {*LEFT.split(), *LEFT_WITH_GRADIENT.split(), *gradients}, ops.left
-    assert "over an input" in ops.left["dropout"]
+    # Our gradient reads our mask.
+    x = paddle.ones([1000])
+    x.stop_gradient = False
+    (out := F.dropout(x)).sum().backward()
+    assert "dropout_grad" in ops.replaced and x.grad.tolist() == out.tolist() and 0.8 < out.mean() < 1.2
 
 
 def check_transformer():

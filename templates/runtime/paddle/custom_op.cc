@@ -10,6 +10,17 @@ namespace {
 // In `likes`: the gradient of an output that the backward entry does not take.
 constexpr int64_t kRefused = -2;
 
+// A static program passes zeros for the gradient of an output that was not
+// used.
+bool IsUnusedGradient(const Frame::State& state, const paddle::Tensor& x) {
+  if (state.values.at(kDtypes).items.empty()) return false;
+  if (!x.is_cpu() || x.numel() == 0) return true;
+  const char* bytes = static_cast<const char*>(x.data());
+  return bytes[0] == 0 &&
+         std::memcmp(
+             bytes, bytes + 1, x.numel() * phi::SizeOf(x.dtype()) - 1) == 0;
+}
+
 // Dygraph passes nothing for the gradient of an output that was not used.
 void FillMissing(Frame::State* state) {
   for (size_t i = 0; i < state->inputs.size(); ++i) {
@@ -17,9 +28,8 @@ void FillMissing(Frame::State* state) {
     const bool given = x.defined() && (x.has_allocation() || x.numel() == 0);
     const int64_t like = state->layout->likes.at(i).number.whole;
     if (like == kRefused) {
-      // A static program passes zeros for every unused output.
       PADDLE_ENFORCE_EQ(
-          given && state->values.at(kDtypes).items.empty(),
+          given && !IsUnusedGradient(*state, x),
           false,
           errors::Unimplemented("%s: this op takes no gradient for one of the "
                                 "outputs that were used.",
