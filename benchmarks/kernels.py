@@ -4,6 +4,7 @@ python benchmarks/kernels.py --json kernels.json --plot kernels.png
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from peers import PEERS, map_arrays
 import opgen
 from opgen.verify import bench, bench_report
 from opgen.verify.cases import laid_out
+from opgen.verify.timing import geometric_mean
 
 SPECS = Path(__file__).parents[1] / "op_specs"
 
@@ -50,6 +52,17 @@ def subject(name, loaded, case, with_compile):
     return bench.Subject(name, case, dtype, arguments, contenders, graded, peer.random, first)
 
 
+def table(found):
+    """A row for each case: geometric means and the least ratio, by target and direction."""
+    for case, threads in dict.fromkeys((t.case, t.threads) for t in found):
+        own = [t for t in found if (t.case, t.threads) == (case, threads)]
+        cells = [case, str(threads), str(len({t.op for t in own}))]
+        for target, direction in product(bench.OURS, ("forward", "backward")):
+            ratios = [ratio for ratio, _ in bench_report.ratios(own, target, direction)]
+            cells.append(f"{geometric_mean(ratios):.2f} ({ratios[0]:.2f})" if ratios else "")
+        yield f"| {' | '.join(cells)} |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ops", nargs="+", default=list(PEERS), choices=PEERS, metavar="OP")
@@ -72,7 +85,7 @@ def main():
                 ):
                     print(bench_report.line(timing), flush=True)
                     found.append(timing)
-    print(*bench_report.summary(found), sep="\n")
+    print(*table(found), *bench_report.summary(found), sep="\n")
     if options.json:
         bench_report.write_json(found, options.json)
     if options.plot:

@@ -72,6 +72,23 @@ def test_two_orders_agree_with_torch(target, used):
         assert np.allclose(ours.detach().numpy(), theirs.detach().numpy())
 
 
+def test_a_branch_on_the_step_of_a_loop():
+    def plain(x, items):
+        return sum([t * x.tanh() if i == 1 else t * t for i, t in enumerate(items)])
+
+    op = make(
+        "out = sum([t * tanh(x) if i == 1 else t * t for i, t in enumerate(items)])",
+        "(Tensor x, Tensor[] items)",
+        ["float64"],
+        backward="auto",
+    )
+    x, items = leaf("dlpack", VALUES[0]), [leaf("dlpack", VALUES[1] + i) for i in range(3)]
+    assert torch.allclose(op(x, items), plain(x, items))
+    for count in (1, 3):
+        assert torch.autograd.gradgradcheck(lambda x, *rest: op(x, rest), (x, *items[:count]))
+        assert torch.autograd.gradcheck(lambda x, *rest: op(x, rest), (x, *items[:count]))
+
+
 def raises(words):
     # Paddle wraps an exception from a Python node in an OSError.
     return pytest.raises((NotImplementedError, OSError), match=words)

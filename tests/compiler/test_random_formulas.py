@@ -9,3 +9,8 @@ from random_formulas import check
 def test_values_and_two_derivatives_agree_with_torch(first):
     verdicts = list(check(range(first, first + 4)))
     assert verdicts and not any(verdicts), "\n\n".join(filter(None, verdicts))
+
+
+@pytest.mark.exhaustive
+def test_loops_over_a_list_within_a_branch():
+    assert list(check([336, 370])) == [None, None]

@@ -242,9 +242,9 @@ class Code:
                 yield level, text
                 continue
             yield level, f"{text}:" if self.dialect.python else f"{'} ' * item.joined}{text} {{".lstrip()
-            outside = dict(self._variables) if item.binds else self._variables
+            outside = dict(self._variables) if item.binds else None
             yield from self._flatten(item, definitions, level + 1)
-            self._variables = outside
+            self._variables = self._variables if outside is None else outside
             following = block.items[number + 1 : number + 2]
             if not self.dialect.python and not (
                 following and isinstance(following[0], _Block) and following[0].joined

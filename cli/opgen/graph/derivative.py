@@ -186,10 +186,16 @@ class Differentiator:
             )
             earlier.append(_ItemGradient(entry.name, None, value))
         self.items = earlier
-        totals = [
-            (x, make("add_n", make("map", count, index, self._settled(g, x)), x.shape)) for x, g in outside
-        ]
-        return [(x, Gradient(seed.guard, x.shape, Term(total, sparse=True))) for x, total in totals]
+        totals = []
+        for x, gradient in outside:
+            # Where no step reaches x, it may not even have a valid shape.
+            reached, piece = gradient.guard, _whole(gradient, x)
+            if index in reached.free:
+                missed = meta.negate(logic.expression(reached, self.facts))
+                reached, piece = meta.negate(meta.for_all(count, index, missed)), self._settled(gradient, x)
+            total = Term(make("add_n", make("map", count, index, piece), x.shape), sparse=True)
+            totals.append((x, Gradient(logic.both(seed.guard, reached), x.shape, total)))
+        return totals
 
     def _step(self, node: Node, gradient: Gradient) -> Iterator[tuple[Node, Gradient]]:
         pattern = _normalised(node)
