@@ -197,6 +197,21 @@ def test_fused_activation_agrees_with_paddle(five_in_paddle, pair):
     )
 
 
+def test_a_repeated_call_is_told_from_one_that_only_looks_alike(five_in_paddle):
+    ops, x = five_in_paddle, paddle.ones([2])
+    for _ in range(2):
+        values = [
+            ops.full_like(x, value).tolist()[0] for value in (0.0, -0.0, np.float32(1), np.int32(1065353216))
+        ]
+        assert list(map(str, values)) == ["0.0", "-0.0", "1.0", "1065353216.0"]
+        assert ops.gumbel_softmax(x, 1.0, False, 0).stop_gradient
+        assert not ops.gumbel_softmax(leaf([1, 2]), 1.0, False, 0).stop_gradient
+        with pytest.raises(TypeError, match="axis"):
+            ops.gumbel_softmax(x, 1.0, False, 0.0)
+        with pytest.raises(TypeError, match="`x`"):
+            ops.gumbel_softmax(np.ones(2), 1.0, False, 0)
+
+
 def test_all_three_frameworks_draw_the_same_from_one_seed(five, five_in_paddle):
     x = np.arange(50, dtype=np.float32)
     wanted = dropped(five_in_paddle, paddle.to_tensor(x), seed=4).tolist()

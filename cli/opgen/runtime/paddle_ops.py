@@ -1,6 +1,7 @@
 """Calls ops through Paddle's kernel registry, as custom ops."""
 
 import ctypes
+import marshal
 import struct
 import threading
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from .signature import Operator, Param, Signature, flatten, no_derivative, no_gr
 PLAIN, IN_PLACE, COMPOSITE = range(3)
 HEADER_LENGTH = 5  # the values that a call sends ahead of the attributes
 _ABSENT = [0] * 7
+_REMEMBERED_CALLS = 256
 _ERRORS: dict[str, type[Exception]] = {
     "1": ValueError,
     "3": IndexError,
@@ -91,7 +93,7 @@ class Runtime:
 
     def attach(self, operator: Operator, declared: "CustomOp | None" = None) -> "CustomOp":
         op = declared or CustomOp(self, operator.signature)
-        operator.call = partial(op.call, PLAIN)
+        operator.call = op.call_again if op.repeatable else partial(op.call, PLAIN)
         for function in operator.functions:
             paddle.jit.marker.unified(function)  # so that `to_static` calls it as it is
         for counts in op.usual_counts():
@@ -149,6 +151,9 @@ class CustomOp(Declaration):
     def __init__(self, runtime: Runtime, signature: Signature, prefix: str = PREFIX) -> None:
         super().__init__(runtime.library, signature, prefix)
         self.runtime = runtime
+        has_lists = any(self.lists) or any(param.type == "Tensor[]" for param in self.inputs)
+        self.repeatable = any(not p.optional for p in self.inputs) and not has_lists and not signature.dense
+        self._texts: dict[tuple[Any, ...], str] = {}  # of earlier calls that autograd did not see
         graded = [o.target for o in signature.backward.outputs] if signature.backward else None
         self.ungraded = [n for n in range(len(self.inputs)) if graded is not None and n not in graded]
         self.rule: Any = None  # a function that gives its Python composite rule
@@ -193,6 +198,27 @@ class CustomOp(Declaration):
                     name = self.signature.params[output.size[0]].name
                     raise ValueError(f"{self.signature.name}: `{name}` must give 1 to 4096 outputs.")
                 yield count
+
+    def _key(self, args: Sequence[Any]) -> tuple[Any, ...]:
+        # Unlike `==`, marshal tells 1 from 1.0 and True, and 0.0 from -0.0.
+        count = len(self.inputs)
+        return marshal.dumps(args[count:], 2), *map(type, args[:count])
+
+    def call_again(self, args: Sequence[Any], intermediate: bool = False, in_place: bool = False) -> Any:
+        """Skips the checks and the encoding of attributes that have been seen before."""
+        try:
+            text = self._texts.get(self._key(args))
+        except ValueError:
+            text = None
+        if text and not in_place and paddle.in_dynamic_mode():
+            tensors = [x for x in args[: len(self.inputs)] if x is not None]
+            if not paddle.is_grad_enabled() or all(x.stop_gradient for x in tensors):
+                results = self.runtime.run(tensors, text, len(self.lists))
+                for number, output in enumerate(self.signature.outputs):
+                    if output.optional and results[number].shape == _ABSENT:
+                        results[number] = None
+                return visible(self.signature, results, intermediate)
+        return self.call(PLAIN, args, intermediate, in_place)
 
     def call(self, mode: int, args: Sequence[Any], intermediate: bool = False, in_place: bool = False) -> Any:
         signature, eager = self.signature, paddle.in_dynamic_mode()
@@ -249,6 +275,10 @@ class CustomOp(Declaration):
         else:
             tensors = [x.contiguous() for x in tensors] if signature.dense else tensors
             flat = self.runtime.run(tensors, text, sum(counts[len(given) :]))  # type: ignore[arg-type]
+            if self.repeatable and not in_place and _is_plain(args[len(given) :]):
+                if len(self._texts) >= _REMEMBERED_CALLS:
+                    self._texts.clear()
+                self._texts[self._key(args)] = text
         if lacking and paddle.is_grad_enabled():
             message = no_gradient_for(signature, lacking[0][0])
             flat = [_Refusal.apply(message, x, lacking[0][1]) if _is_float(x) else x for x in flat]
@@ -272,6 +302,12 @@ class CustomOp(Declaration):
                     _overwrite(signature, target, result, direct)
                 results[number] = args[output.target]
         return visible(signature, results, intermediate)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
 
 
 def _is_float(x: Any) -> bool:
