@@ -9,11 +9,12 @@
     dtypes: [float16, bfloat16, float32, float64]
     backends: [cpu, gpu]
   compute: |
-    if x.dtype == float64 and x.size > 0:
-        unit = stop_gradient(clip(max(abs(x)), 1e-300, 1e300))
-        norm = unit * sqrt(sum((x / unit) * (x / unit)))
-    else:
-        # No square of a narrower float overflows in float64, which saves a pass.
-        norm = sqrt(sum(cast(x, float64) * cast(x, float64)))
+    # No square of a narrower float overflows in float64, which saves a pass.
+    rescale = x.dtype == float64 and x.size > 0
+    scaled, unit = cast(x, float64), full([], 1, float64)
+    if rescale:
+        unit = stop_gradient(clip(max(abs(scaled)), 1e-300, 1e300))
+        scaled = scaled / unit
+    norm = unit * sqrt(sum(scaled * scaled))
     out = cast(x * cast(where(norm <= max_norm, 1, max_norm / norm), wide(x.dtype)), x.dtype)
   backward: auto
