@@ -1,4 +1,4 @@
-"""The untimed half of gpu.py. Each check raises, or returns what it found wrong."""
+"""The untimed half of on_gpu.py. Each check raises, or returns what it found wrong."""
 
 import importlib.util
 import sys

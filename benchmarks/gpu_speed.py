@@ -1,4 +1,4 @@
-"""The timed half of gpu.py: kernels against PyTorch, torch.compile and a copy."""
+"""The timed half of on_gpu.py: kernels against PyTorch, torch.compile and a copy."""
 
 import statistics
 import time
