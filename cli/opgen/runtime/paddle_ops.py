@@ -202,7 +202,7 @@ class CustomOp(Declaration):
     def _key(self, args: Sequence[Any]) -> tuple[Any, ...]:
         # Unlike `==`, marshal tells 1 from 1.0 and True, and 0.0 from -0.0.
         count = len(self.inputs)
-        return marshal.dumps(args[count:], 2), *map(type, args[:count])
+        return marshal.dumps(tuple(args[count:]), 2), *map(type, args[:count])
 
     def call_again(self, args: Sequence[Any], intermediate: bool = False, in_place: bool = False) -> Any:
         """Skips the checks and the encoding of attributes that have been seen before."""
