@@ -1,6 +1,6 @@
 // Makes phi kernels callable from Python as custom ops, with autograd and in
-// static programs. The Python side (runtime/paddle_ops.py) declares one custom
-// op for each way of giving an op's optional and list arguments.
+// static programs. runtime/paddle_declaration.py declares one custom op for
+// each way of giving an op's optional and list arguments.
 #pragma once
 
 #include <string>
