@@ -13,7 +13,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 import gpu_checks as checks
@@ -45,21 +45,27 @@ def sanitize(device: str, tool: str) -> list[str]:
         capture_output=True,
         text=True,
         check=False,
+        timeout=240,  # a kernel that hangs is a failure too
     )
     return [(done.stdout + done.stderr)[-3000:]] if done.returncode else []
 
 
-def attempt(task: Task) -> tuple[str, str, str]:
+def attempt(task: Task) -> str:
+    """Says at once how it went, so that a run which is cut short still tells something."""
     name, function, args = task
+    start = time.monotonic()
     try:
         problems = function(*args)
     except checks.NotRun as reason:
-        return name, NOT_RUN, str(reason)
+        print(f"{NOT_RUN} {name}: {reason}", flush=True)
+        return NOT_RUN
     except Exception:
         problems = [traceback.format_exc()]
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
-    return name, FAILED if problems else PASSED, "\n".join(problems or ())
+    verdict = FAILED if problems else PASSED
+    print(f"{verdict} {name} ({time.monotonic() - start:.0f} s)", *problems or (), sep="\n", flush=True)
+    return verdict
 
 
 def main() -> int:
@@ -85,7 +91,9 @@ def main() -> int:
     def say(text: str) -> None:
         print(f"[{time.monotonic() - start:4.0f} s] {text}", flush=True)
 
-    library = build(checks.LIBRARY, Options(device=device), given.op)
+    with ThreadPoolExecutor() as beside:
+        beside.submit(build, [checks.strategies.SPEC], Options(device=device))
+        library = build(checks.LIBRARY, Options(device=device), given.op)
     names = [built.name for built in library.ops]
     say(f"built {len(names)} ops")
     cases = [number for number, case in enumerate(speed.CASES) if case.op in names]
@@ -96,19 +104,15 @@ def main() -> int:
         *((f"torch.compile of {speed.CASES[n].op}", speed.warm_up, (n, shape, place)) for n in cases),
         *((name, checks.against_reference, (device, name)) for name in names),
     ]
-    outcomes = [
-        (failure.op or "", FAILED, f"{failure.message}\n{failure.detail}") for failure in library.failures
-    ]
+    for failure in library.failures:
+        print(f"{FAILED} {failure.op or ''}: {failure.message}\n{failure.detail}")
+    verdicts = [FAILED] * len(library.failures)
     os.environ.update(OMP_NUM_THREADS="1", TORCHINDUCTOR_COMPILE_THREADS="1")
     with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
-        outcomes += pool.map(attempt, tasks)
+        verdicts += pool.map(attempt, tasks)
     # This one needs the memory that the others held.
     huge = checks.more_than_2_to_the_31_elements
-    outcomes.append(attempt((huge.__name__, huge, (device,))))
-    for name, verdict, detail in outcomes:
-        if verdict != PASSED:
-            print(f"{verdict} {name}: {detail}")
-    verdicts = [verdict for _, verdict, _ in outcomes]
+    verdicts.append(attempt((huge.__name__, huge, (device,))))
     say(", ".join(f"{verdicts.count(verdict)} {verdict.lower()}" for verdict in (PASSED, FAILED, NOT_RUN)))
 
     ops = opgen.load(checks.LIBRARY, device=device, ops=[speed.CASES[n].op for n in cases])

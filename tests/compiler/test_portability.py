@@ -52,9 +52,8 @@ def test_cross_compiles_for_aarch64(tmp_path):
 
 @on_x86
 def test_the_math_functions_keep_their_stated_bounds(tmp_path):
-    bounds = dict(
-        re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", (ROOT / "docs/speed.md").read_text(), re.MULTILINE)
-    )
+    _, section = (ROOT / "docs/speed.md").read_text().split("## Math functions")
+    bounds = dict(re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", section, re.MULTILINE))
     assert opgen("generate", SPECS / "relu.yaml", "--out", tmp_path).exit_code == 0
     source, program = ROOT / "benchmarks/vector_math.cc", tmp_path / "math"
     run("g++", *COMMON_FLAGS, "-O2", "-march=native", "-I", tmp_path, source, "-o", program, "-lmvec")
