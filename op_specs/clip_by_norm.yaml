@@ -13,8 +13,8 @@
     rescale = x.dtype == float64 and x.size > 0
     scaled, unit = cast(x, float64), full([], 1, float64)
     if rescale:
-        unit = stop_gradient(clip(max(abs(scaled)), 1e-300, 1e300))
+        unit = stop_gradient(clip(max(abs(scaled), keepdim=True), 1e-300, 1e300))
         scaled = scaled / unit
-    norm = unit * sqrt(sum(scaled * scaled))
+    norm = unit * sqrt(sum(scaled * scaled, keepdim=True))
     out = cast(x * cast(where(norm <= max_norm, 1, max_norm / norm), wide(x.dtype)), x.dtype)
   backward: auto

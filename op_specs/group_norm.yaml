@@ -49,9 +49,12 @@
     incoming = cast(reshape(y_grad, shape), wide(x.dtype))
     inverse = rsqrt(reshape(variance, [x.shape[0], 1, groups, 1, 1]) + epsilon)
     normed = (reshape(x, shape) - reshape(mean, inverse.shape)) * inverse
-    scaled = incoming if scale is None else incoming * reshape(scale, channels)
-    result = scaled - scaled.mean([1, 3, 4], keepdim=True) - normed * (scaled * normed).mean([1, 3, 4], keepdim=True)
-    x_grad = reshape(cast(inverse * result, x.dtype), x.shape)
-    scale_grad = None if scale is None else reshape(cast(sum(incoming * normed, [0, 1, 4]), scale.dtype), scale.shape)
-    bias_grad = None if bias is None else reshape(cast(sum(incoming, [0, 1, 4]), bias.dtype), bias.shape)
+    total, moment = sum(incoming, [1, 4], keepdim=True), sum(incoming * normed, [1, 4], keepdim=True)
+    weight = full([], 1, wide(x.dtype)) if scale is None else cast(reshape(scale, channels), wide(x.dtype))
+    count = max(shape[1] * shape[3] * shape[4], 1)
+    shift = sum(total * weight, 3, keepdim=True) / count
+    slope = sum(moment * weight, 3, keepdim=True) / count
+    x_grad = reshape(cast(inverse * (incoming * weight - shift - normed * slope), x.dtype), x.shape)
+    scale_grad = None if scale is None else reshape(cast(sum(moment, 0), scale.dtype), scale.shape)
+    bias_grad = None if bias is None else reshape(cast(sum(total, 0), bias.dtype), bias.shape)
   backward: auto

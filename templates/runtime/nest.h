@@ -4,6 +4,7 @@
 //
 // A generated nest is a struct with:
 //   Slots   the tensors that it reads and writes, each after those it reads;
+//   PerRow  those that are likely to have one element for each row;
 //   Loops   for each loop, its register types and the slots that it writes;
 //   kScalars and kCost;
 //   Run(at, Pass<n>), the body of loop n for one vector of elements.
@@ -294,6 +295,7 @@ struct CopyNest {
   using Source = Input<0, From>;
   using Target = Result<1, To, Source>;
   using Slots = Types<Source, Target>;
+  using PerRow = Types<>;
   using Loops = Types<Loop<Types<RegisterOf<From>, RegisterOf<To>>, Target>>;
   static constexpr int kScalars = 0, kCost = 2;
 

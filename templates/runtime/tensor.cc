@@ -1,5 +1,7 @@
 #include "opgen/runtime/tensor.h"
 
+#include <omp.h>
+
 namespace opgen {
 namespace {
 
@@ -36,6 +38,11 @@ bool Restride(const Tensor& x, const Ints& shape, Ints* strides) {
 }
 
 }  // namespace
+
+void Call::RunOnThreads(int threads, Work work, void* data) {
+#pragma omp parallel num_threads(threads)
+  work(data, omp_get_thread_num(), omp_get_num_threads());
+}
 
 const Tensor& Tensors::operator[](int64_t index) const {
   static const Tensor absent{};
@@ -133,7 +140,7 @@ InPlace::InPlace(Call* call,
                  const Tensor& output,
                  std::initializer_list<const Tensor*> paired,
                  std::initializer_list<const Tensor*> others,
-                 bool always)
+                 Directly directly)
     : output_(output) {
   if (!output.present) return;
   const Bytes written = Reach(output);
@@ -141,12 +148,15 @@ InPlace::InPlace(Call* call,
     const Bytes read = Reach(*x);
     return read.begin < written.end && written.begin < read.end;
   };
-  bool unsafe = always || !IsContiguous(output);
+  bool unsafe =
+      directly == kNone || (directly == kContiguous && !IsContiguous(output));
   for (const Tensor* x : others) unsafe |= overlaps(x);
   for (const Tensor* x : paired) {
-    unsafe |=
-        overlaps(x) && !(x->data == output.data && x->shape == output.shape &&
-                         x->dtype == output.dtype && IsContiguous(*x));
+    const bool same = x->data == output.data && x->dtype == output.dtype &&
+                      x->shape == output.shape &&
+                      (IsContiguous(output) ? IsContiguous(*x)
+                                            : x->strides == output.strides);
+    unsafe |= overlaps(x) && !same;
   }
   if (unsafe) staged_ = Temporary(call, output.shape, output.dtype);
 }

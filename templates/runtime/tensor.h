@@ -43,6 +43,9 @@ class OPGEN_API Call {
   // Device memory that lasts until the call's work is done.
   virtual void* Scratch(size_t bytes) = 0;
   virtual int Threads() { return 1; }
+  // Runs `work` on a team of at most that many threads, and waits for it.
+  using Work = void (*)(void* data, int own, int team);
+  virtual void RunOnThreads(int threads, Work work, void* data);
   virtual void* Stream() { return nullptr; }
 
   // Advances the framework's generator, once, and only if this is called.
@@ -85,13 +88,17 @@ OPGEN_API Tensor Reshape(Call* call,
 // temporary.
 class OPGEN_API InPlace {
  public:
+  // The outputs that a core can write where they are. It may write through a
+  // reshaped view, or read a list, which is not checked for overlap.
+  enum Directly { kAny, kContiguous, kNone };
+
   // `paired` inputs are read element for element, before the output is
   // written.
   InPlace(Call* call,
           const Tensor& output,
           std::initializer_list<const Tensor*> paired,
           std::initializer_list<const Tensor*> others,
-          bool always = false);
+          Directly directly = kAny);
   const Tensor& tensor() const { return staged_.present ? staged_ : output_; }
   void Finish(Call* call, CopyFunction copy) const;
 

@@ -10,7 +10,7 @@ from opgen.graph import logic, meta
 from opgen.graph.analyse import Entry
 from opgen.graph.node import TENSORS, Node, tensor_args
 from opgen.graph.program import Check, Program, Result, leaf_label, meta_type
-from opgen.loops.aliasing import paired_inputs
+from opgen.loops.aliasing import is_written_through_views, paired_inputs
 from opgen.loops.plan import Allocate, Nest, Place, Repeat, Scatter, View
 from opgen.loops.schedule import schedule
 from opgen.loops.structure import Step, structure
@@ -129,8 +129,9 @@ class CorePrinter:
             ", ".join(f"&{cpp_name(a.name)}" for a in inputs if not a.is_list and (a.name in paired) == side)
             for side in (True, False)
         ]
-        always = ", true" * any(arg.is_list for arg in inputs)
-        code.statement(f"const InPlace {target}(call, {text}, {{{groups[0]}}}, {{{groups[1]}}}{always})")
+        limit = ", InPlace::kContiguous" * is_written_through_views(steps, result.name)
+        limit = ", InPlace::kNone" if any(arg.is_list for arg in inputs) else limit
+        code.statement(f"const InPlace {target}(call, {text}, {{{groups[0]}}}, {{{groups[1]}}}{limit})")
         code.statement(f"const Tensor& {name} = {target}.tensor()")
         return target
 

@@ -36,6 +36,7 @@ class NestText(NamedTuple):
     parameters: list[str]
     aliases: list[str]
     slots: list[str]
+    per_row: list[str]
     loops: list[str]
     bodies: list[str]
     cost: int
@@ -101,10 +102,12 @@ class NestPrinter:
     def _register(self, node: Node) -> str:
         return self._type(lambda variant: _element(variant.register(node.dtype)))
 
-    def _storage(self, dtype: Node, register: Node) -> str:
+    def _storage(self, dtype: Node, register: Node, reduces: bool = False) -> str:
         def each(variant: Variant) -> str:
-            name = variant.storage(dtype)
-            return _element(name) if name else f"Any<{_element(variant.register(register.dtype))}>"
+            name, held = variant.storage(dtype), variant.register(register.dtype)
+            # A total grows in its own registers, whatever it is cast to in the end.
+            fits = name and not (reduces and variant.register(dtype) != held)
+            return _element(name) if name and fits else f"Any<{_element(held)}>"
 
         return self._type(each)
 
@@ -127,11 +130,10 @@ class NestPrinter:
         for slot, name in self.slot_names.items():
             kind = _KINDS.get(slot.role) or f"{slot.node.op.removesuffix('_to').capitalize()}Of"
             element = slot.value or readers[slot]
-            types = (
-                []
-                if slot.role == "index"
-                else [self._storage(slot.storage, element) if slot.storage else self._register(element)]
-            )
+            if slot.storage:
+                types = [self._storage(slot.storage, element, slot.role == "reduce")]
+            else:
+                types = [] if slot.role == "index" else [self._register(element)]
             reads = [self.slot_names[read] for read in dict.fromkeys(slot.reads)]
             aliases.append(f"using {name} = {kind}<{', '.join([f'k{name}', *types, *reads])}>;")
         loops = []
@@ -152,6 +154,7 @@ class NestPrinter:
             list(self.columns.values()),
             aliases,
             list(self.slot_names.values()),
+            [name for slot, name in self.slot_names.items() if meta.likely_per_row(slot.node.shape)],
             loops,
             bodies,
             min(work + 2 * len(self.nest.slots), 100),
@@ -159,7 +162,8 @@ class NestPrinter:
 
     def _written_register(self, slot: Slot) -> str:
         """The register type that a store converts to on its way."""
-        stored, value = slot.storage or slot.node.dtype, slot.value or slot.node
+        value = slot.value or slot.node
+        stored = value.dtype if slot.role == "reduce" else slot.storage or slot.node.dtype
         return self._type(lambda v: _element(v.register(stored if v.storage(stored) else value.dtype)))
 
     def _body(self, loop: list[Slot]) -> str:
@@ -240,7 +244,7 @@ class NestPrinter:
             case "splat":
                 return f"Param<{self._register(node)}>(at, {self._scalar(node.args[0], when)})", 0
             case "expand" | "convert":
-                return operand(args[0], node), 0 if self._register(node) != self._register(args[0]) else 9
+                return operand(args[0], node, 0), 0
             case "cast" | "round_to":
                 target = self._storage(node.dtype, node)
                 if target == self._register(node):

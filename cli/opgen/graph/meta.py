@@ -384,6 +384,9 @@ def _within(a: Node, b: Node) -> bool:
         return True
     if a.is_const and b.is_const:
         return library.expandable(a.value, b.value)
+    if b.op == "list" and is_shape(b) and (items := static_items(a)) is not None:
+        pairs = zip(reversed(items), reversed(b.args), strict=False)
+        return len(items) <= len(b.args) and all(mine is theirs or _is(mine, 1) for mine, theirs in pairs)
     return is_thinned(a) and within(a.args[0], b)
 
 
@@ -400,7 +403,18 @@ def is_smaller(a: Node, b: Node) -> bool:
         return False
     if a.op in ("broadcast", "select"):
         return all(is_smaller(part, b) for part in a.args if part.type == "ints")
-    return (_is(a, ()) or is_thinned(a)) and within(a, b) and not within(b, a)
+    return (_is(a, ()) or a.op == "list" or is_thinned(a)) and within(a, b) and not within(b, a)
+
+
+def likely_per_row(shape: Node) -> bool:
+    """Whether a shape's last extent is 1 in the usual call, which reduces the last axis. It is a guess."""
+    if (items := static_items(shape)) is not None:
+        return not items or _is(items[-1], 1)
+    if shape.op in ("broadcast", "select"):
+        return all(likely_per_row(part) for part in shape.args if part.type == "ints")
+    if shape.op == "reduced" or (shape.op == "with_item" and _is(shape.args[2], 1)):
+        return not (_is(shape.args[1], (0,)) or _is(shape.args[1], 0)) or likely_per_row(shape.args[0])
+    return shape.op == "join" and likely_per_row(shape.args[1])
 
 
 def _broadcast(shapes: Sequence[Node]) -> Node:

@@ -18,6 +18,10 @@ def _sinks(steps: list[Step]) -> Iterator[tuple[Nest | None, int, Slot]]:
             yield from ((None, number, slot) for _, number, slot in _sinks(step.what.steps))
 
 
+def is_written_through_views(steps: list[Step], output: str) -> bool:
+    return any(slot.place and slot.place.base == output and slot.place.views for _, _, slot in _sinks(steps))
+
+
 def paired_inputs(steps: list[Step], output: str) -> set[str]:
     """The inputs whose every element is last read before the same element of `output` is written."""
     sinks = list(_sinks(steps))

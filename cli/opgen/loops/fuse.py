@@ -21,7 +21,6 @@ class Sink:
     place: Place | None
     guard: Node
     after: "Sink | None" = None  # one that must have written the same place first
-    rounds: bool = False  # whether the store stands for a cast
     defines: bool = False  # whether it computes its node, which the others load
     held: bool = False  # whether they do
     time: tuple[int, int] = (0, 0)
@@ -91,6 +90,14 @@ def has_positions(value: Node) -> bool:
     return any(node.op in ("iota", "index") for node in walk([value], operands))
 
 
+def _has_wide_lanes(value: Node) -> bool:
+    """Whether a loop needs 64-bit lanes for a value even in a kernel whose dtype is narrower."""
+    keys = [key for key in value.graph.kernel_dtypes if not key.endswith("64")]
+    nodes = walk([value], lambda node: [] if node.op == "random" else tensor_args(node))
+    dtypes = {node.dtype for node in nodes} if keys else ()
+    return any(name.endswith("64") for dtype in dtypes for name in meta.all_possible(dtype, keys[-1:]))
+
+
 def _shared_work(sink: Sink) -> set[Node]:
     return {node for node in walk([sink.value], tensor_args) if node.op != "splat"}
 
@@ -98,25 +105,25 @@ def _shared_work(sink: Sink) -> set[Node]:
 def fuse(
     sinks: list[Sink], facts: Node, bound: frozenset[Node], input_slot: Callable[[Node, Node], Slot]
 ) -> Iterator[tuple[int, Nest]]:
+    wide = {sink: _has_wide_lanes(sink.value) for sink in sinks}
+
     def together(a: Sink, b: Sink) -> bool:
         small, large = (a.domain, b.domain) if meta.within(a.domain, b.domain) else (b.domain, a.domain)
         same = meta.within(small, large) and not meta.is_smaller(small, large)
         # 64-bit lanes halve a loop's speed, which one that seldom runs must not cost the other.
-        apart = a.guard is not b.guard and has_positions(a.value) != has_positions(b.value)
+        apart = a.guard is not b.guard and wide[a] != wide[b]
         return same and not apart and not logic.never(a.guard, b.guard, facts)
 
     for phase in sorted({sink.time[0] for sink in sinks}):
         members = [sink for sink in sinks if sink.time[0] == phase]
         work = {sink: _shared_work(sink) for sink in members}
-        # A result waits for the last loop that can take it along, which also makes writing in place safe.
-        for sink in (sink for sink in members if not sink.held):
-            later = [
-                s.time
-                for s in members
-                if s.domain is sink.domain and together(s, sink) and work[s] & work[sink]
-            ]
-            sink.time = max([sink.time, *later])
-        loops = _components(members, lambda sink: [(sink.time, node) for node in work[sink]], together)  # noqa: B023
+        _postpone(members, work, together)
+
+        def keys(sink: Sink) -> list[Hashable]:
+            small = [sink.domain] if meta.likely_per_row(sink.domain) else []
+            return [(sink.time, node) for node in (*work[sink], *small)]  # noqa: B023
+
+        loops = _components(members, keys, together)
         held = {sink.node for sink in members if sink.held}
 
         def links(loop: list[Sink]) -> list[Node]:
@@ -124,7 +131,50 @@ def fuse(
             return [node for node in (*read, *(sink.node for sink in loop if sink.defines)) if node in held]  # noqa: B023
 
         for group in _components(sorted(loops, key=lambda loop: loop[0].time), links, lambda a, b: True):
-            yield phase, _nest(group, bound, input_slot)
+            yield phase, _nest(_column_totals_last(group), bound, input_slot)
+
+
+def _postpone(sinks: list[Sink], work: dict[Sink, set[Node]], together: Callable[[Sink, Sink], bool]) -> None:
+    """Moves sinks to later loops that can take them along, which saves passes."""
+
+    def company(sink: Sink) -> list[tuple[int, int]]:
+        return [
+            other.time
+            for other in sinks
+            if other is not sink and other.domain is sink.domain and work[other] & work[sink]
+            if together(other, sink)
+        ]
+
+    # A result waits for the last such loop, which also makes writing in place safe.
+    for sink in (sink for sink in sinks if not sink.held):
+        sink.time = max([sink.time, *company(sink)])
+    readers: dict[Node, list[Sink]] = {}
+    for sink in sinks:
+        for read in leaves(sink.value):
+            readers.setdefault(read.value, []).append(sink)
+    for sink in sorted((sink for sink in sinks if sink.held), key=lambda sink: sink.time, reverse=True):
+        phase, level = min((reader.time for reader in readers.get(sink.node, ())), default=sink.time)
+        latest = max(sink.time, (phase, level - 1))
+        if sink.reduces:
+            sink.time = min((t for t in company(sink) if sink.time <= t <= latest), default=sink.time)
+        elif meta.likely_per_row(sink.domain):
+            sink.time = latest
+
+
+def _column_totals_last(loops: list[list[Sink]]) -> list[list[Sink]]:
+    """A loop that needs a total over all rows would keep those around it from sharing a row."""
+    unready: set[Node] = set()
+    early: list[list[Sink]] = []
+    late: list[list[Sink]] = []
+    for loop in loops:
+        waits = any(read.value in unready for sink in loop for read in leaves(sink.value))
+        (late if waits else early).append(loop)
+        unready.update(
+            sink.node
+            for sink in loop
+            if sink.defines and (waits or (sink.reduces and not meta.likely_per_row(sink.node.shape)))
+        )
+    return early + late
 
 
 def _nest(loops: list[list[Sink]], bound: frozenset[Node], input_slot: Callable[[Node, Node], Slot]) -> Nest:

@@ -131,7 +131,7 @@ class Scheduler:
     def _sink(self, node: Node, place: Place, guard: Node, after: Sink | None = None) -> Sink:
         # A store rounds to its place's dtype by itself.
         value = node.args[0] if node.op in ("cast", "convert") and node.dtype is place.dtype else node
-        sink = Sink(value, place, logic.diagram(guard), after, rounds=value is not node)
+        sink = Sink(value, place, logic.diagram(guard), after)
         self.sinks.append(sink)
         self.stores.setdefault(value, []).append(sink)
         if isinstance(place.base, Node):
@@ -165,13 +165,7 @@ class Scheduler:
             self.outer.add(node)
             return
         if node.op in REDUCTIONS:
-            direct = (
-                len(stores) == 1
-                and not stores[0].rounds
-                and node not in self.inline
-                and node not in self.buffered
-            )
-            if direct:
+            if len(stores) == 1 and node not in self.inline and node not in self.buffered:
                 stores[0].defines = True
             else:
                 self.held.add(node)

@@ -5,6 +5,7 @@ namespace opgen::cpu {
 namespace {
 
 constexpr int kLanes = kVectorBytes / 8;
+constexpr int kSmallestSquare = 4;
 constexpr int64_t kChunk = 256;
 
 template <typename T>
@@ -25,24 +26,13 @@ void MoveLine(const char* from,
     return void(std::memcpy(to, from, count * sizeof(T)));
   if (to_step == sizeof(T) && from_step == 2 * sizeof(T))
     return move(integral_constant<int, 2>(), integral_constant<int, 1>());
+  if (to_step == sizeof(T) && from_step == 3 * sizeof(T))
+    return move(integral_constant<int, 3>(), integral_constant<int, 1>());
   if (to_step == sizeof(T) && from_step == 0)
     return move(integral_constant<int, 0>(), integral_constant<int, 1>());
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i)
     std::memcpy(to + i * to_step, from + i * from_step, sizeof(T));
-}
-
-template <typename V, int... kLane>
-OPGEN_INLINE void Interleave(
-    V a, V b, V* low, V* high, std::integer_sequence<int, kLane...>) {
-  constexpr int N = sizeof...(kLane);
-#if defined(__clang__)
-  *low = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * N)...);
-  *high = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * N + N / 2)...);
-#else
-  *low = __builtin_shuffle(a, b, V{(kLane / 2 + kLane % 2 * N)...});
-  *high = __builtin_shuffle(a, b, V{(kLane / 2 + kLane % 2 * N + N / 2)...});
-#endif
 }
 
 // Transposes N lines of N elements, in registers.
@@ -83,25 +73,39 @@ Rows From(const Rows& x, int64_t row, int64_t column) {
           x.dtype};
 }
 
+// Takes the largest squares that fit. `from` is dense along its columns.
+template <typename T, int N>
+void MoveSquares(const Rows& from,
+                 const Rows& to,
+                 int64_t rows,
+                 int64_t columns) {
+  if constexpr (N > kSmallestSquare) {
+    if (rows < N || columns < N)
+      return MoveSquares<T, N / 2>(from, to, rows, columns);
+  }
+  // The last square of each side overlaps the one before it.
+  for (int64_t c = 0; c < columns; c += N) {
+    for (int64_t r = 0; r < rows; r += N) {
+      const int64_t row = Smaller(r, rows - N),
+                    column = Smaller(c, columns - N);
+      TransposeSquare<T, N>(From(from, row, column).data,
+                            from.column_step,
+                            From(to, row, column).data,
+                            to.row_step);
+    }
+  }
+}
+
 template <typename T>
 void Move(const Rows& from, const Rows& to, int64_t rows, int64_t columns) {
-  constexpr int N = sizeof(T) == 8 ? kLanes : 2 * kLanes;
-  const bool square = rows >= N && columns >= N;
-  if (square && from.column_step == sizeof(T) && to.row_step == sizeof(T))
-    return Move<T>(Turned(from), Turned(to), columns, rows);
+  constexpr int N = Larger(sizeof(T) == 8 ? kLanes : 2 * kLanes, kSmallestSquare);
+  const bool square = rows >= kSmallestSquare && columns >= kSmallestSquare;
   if (square && from.row_step == sizeof(T) && to.column_step == sizeof(T) &&
       from.column_step != 0) {
-    // The last square of each side overlaps the one before it.
-    for (int64_t c = 0; c < columns; c += N) {
-      for (int64_t r = 0; r < rows; r += N) {
-        const int64_t row = Smaller(r, rows - N),
-                      column = Smaller(c, columns - N);
-        TransposeSquare<T, N>(From(from, row, column).data,
-                              from.column_step,
-                              From(to, row, column).data,
-                              to.row_step);
-      }
-    }
+    MoveSquares<T, N>(from, to, rows, columns);
+  } else if (square && from.column_step == sizeof(T) &&
+             to.row_step == sizeof(T)) {
+    MoveSquares<T, N>(Turned(from), Turned(to), columns, rows);
   } else if (columns < 8 && rows > columns) {
     Move<T>(Turned(from), Turned(to), columns, rows);
   } else {

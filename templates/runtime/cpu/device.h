@@ -86,7 +86,7 @@ struct Position {
   // that take turns, or else the extreme and the search for a NaN.
   OPGEN_INLINE void Accumulate(Vec<R, N> x) {
     if constexpr (kWatchesNan) {
-      part = Extreme(x, part);
+      part = Further(x, part);
       other.v = x.v != x.v ? x.v : other.v;
     } else {
       const auto total = Combined<S::kOp>(part, x);
@@ -95,7 +95,7 @@ struct Position {
     }
   }
 
-  static OPGEN_INLINE Vec<R, N> Extreme(Vec<R, N> a, Vec<R, N> b) {
+  static OPGEN_INLINE Vec<R, N> Further(Vec<R, N> a, Vec<R, N> b) {
 #if defined(OPGEN_AVX512)
     if constexpr (N == 16)
       return {S::kOp == Combine::kMax ? _mm512_max_ps(a.v, b.v)
@@ -108,7 +108,7 @@ struct Position {
   OPGEN_INLINE Vec<R, N> FinishPart() const {
     if constexpr (kWatchesNan) {
       return AnyLane(other != other) ? Splat<N>(R(kNaN))
-                                     : AcrossLanes<N / 2, Extreme>(part);
+                                     : AcrossLanes<N / 2, Further>(part);
     } else {
       return AcrossLanes<N / 2, Combined<S::kOp, Vec<R, N>>>(
           Combined<S::kOp>(part, other));
@@ -351,8 +351,8 @@ void RunLoop(const Block& block) {
   Drawn runs[kRuns];
   at.runs = runs;
   // A second copy of the body spares whole vectors their masks. It costs
-  // compile time, and gains little for a long body or for 64-bit lanes.
-  constexpr bool kTailApart = Nest::kCost < 100 && TheLoop::kWidest == 4;
+  // compile time, and gains little for a long body.
+  constexpr bool kTailApart = Nest::kCost < (TheLoop::kWidest == 4 ? 100 : 60);
   const int64_t columns = block.columns, whole = columns & -N;
   const int64_t last = kTailApart ? whole : columns;
   const Span<N> tail(columns - whole);

@@ -1,5 +1,5 @@
 // Runs a nest: group by group, task by task, tile by tile.
-#include <omp.h>
+#include <utility>
 
 #include "opgen/runtime/cpu/group.h"
 
@@ -77,8 +77,8 @@ void Group::RunStaged(int number, const Block& block, char* scratch) {
   }
   // A piece of many rows transposes best, but a row's only total needs it
   // whole.
-  const int64_t columns = Smaller(
-      block.columns, block.rows >= 16 && !once ? kStaged / 16 : kStaged);
+  const int64_t tallest = once ? 1 : block.rows > 8 ? 16 : block.rows > 4 ? 8 : block.rows > 1 ? 4 : 1;
+  const int64_t columns = Smaller(block.columns, kStaged / tallest);
   const int64_t height =
       all_repeat ? block.rows
                  : kStaged / columns / member.joined * member.joined;
@@ -130,6 +130,36 @@ void Group::RunStaged(int number, const Block& block, char* scratch) {
         }
       }
     }
+  }
+}
+
+// Copies an input's part of a tile to the thread's scratch memory.
+void Group::Fetch(int s,
+                  const int64_t* origin,
+                  const int64_t* size,
+                  char* scratch) {
+  const View& view = views_[s];
+  const int second = across_ > 0 ? across_ : 1;
+  int64_t steps[kMaxRank + 1] = {}, counts[kMaxRank + 1] = {1, 1};
+  char *from = view.data, *to = scratch + view.scratch;
+  for (int d = 0; d < rank_; ++d) {
+    steps[d] = operands_[s].strides[source_[d]] * SizeOf(view.dtype);
+    counts[d] = steps[d] == 0 ? 1 : size[d];
+    from += origin[d] * steps[d];
+  }
+  const int64_t rows = std::exchange(counts[second], 1);
+  for (int64_t at[kMaxRank] = {};;) {
+    CopyRows({from, steps[second], steps[0], view.dtype},
+             {to, rows > 1 ? view.steps[second] : 0, view.steps[0], view.dtype},
+             rows,
+             counts[0]);
+    int d = 1;
+    for (; d < rank_; at[d++] = 0) {
+      const int64_t move = ++at[d] < counts[d] ? 1 : 1 - counts[d];
+      from += move * steps[d], to += move * view.steps[d];
+      if (at[d] < counts[d]) break;
+    }
+    if (d >= rank_) return;
   }
 }
 
@@ -203,6 +233,10 @@ void Group::RunTasks(int64_t begin, int64_t end) {
     for (int d = -1; d < rank_;) {
       for (d = 0; d < rank_; ++d)
         size[d] = Smaller(tile_[d], limit(d) - origin[d]);
+      for (int s = 0; fetches_ && s < info_.slot_count; ++s) {
+        if (views_[s].used && views_[s].fetched)
+          Fetch(s, origin, size, scratch);
+      }
       for (int number = 0; number < end_ - first_; ++number)
         RunMember(number, origin, size, task, scratch, &slots[0]);
       for (d = 0; d < rank_ && (origin[d] += tile_[d]) >= limit(d); ++d)
@@ -230,13 +264,17 @@ void Group::Finish(int s) {
              left / 2 * count,
              info_.slots[s].op);
   }
-  if (IsDense(operand) && operand.dtype == view.dtype)
-    return void(std::memcpy(operand.data, view.data, count * size));
   Tensor result{operand.data, operand.dtype, true, {}, {}};
-  for (int d = operand.rank - 1; d >= 0; --d) {
-    result.shape.push_back(operand.shape[d]);
-    result.strides.push_back(operand.strides[d]);
+  for (int d = rank_ - 1; d >= 0; --d) {
+    if (view.steps[d] == 0) continue;
+    result.shape.push_back(extents_[d]);
+    result.strides.push_back(operand.strides[source_[d]]);
   }
+  if (IsContiguous(result))
+    return CopyRows({view.data, 0, size, view.dtype},
+                    {result.data, 0, SizeOf(result.dtype), result.dtype},
+                    1,
+                    count);
   Copy(call_, Contiguous(view.data, result.shape, view.dtype), result);
 }
 
@@ -244,14 +282,21 @@ void Group::Finish(int s) {
 void Group::RunEmpty() {
   for (int s = 0; s < info_.slot_count; ++s) {
     Operand& operand = operands_[s];
-    View& view = views_[s];
-    if (!view.used || !Writes(s) || operand.shape.Count() == 0) continue;
-    view.dtype = info_.slots[s].registers;
-    view.parts = 1;
-    view.bytes = operand.shape.Count() * SizeOf(view.dtype);
-    view.data = static_cast<char*>(call_->Scratch(view.bytes));
-    FillIdentity(view.data, view.bytes, view.dtype, info_.slots[s].op);
-    operand.internal ? void(operand.data = view.data) : Finish(s);
+    if (!views_[s].used || !Writes(s) || operand.shape.Count() == 0) continue;
+    const DType dtype = info_.slots[s].registers;
+    const int64_t bytes = operand.shape.Count() * SizeOf(dtype);
+    char* totals = static_cast<char*>(call_->Scratch(bytes));
+    FillIdentity(totals, bytes, dtype, info_.slots[s].op);
+    if (operand.internal) {
+      operand.data = totals;
+      continue;
+    }
+    Tensor result{operand.data, operand.dtype, true, {}, {}};
+    for (int d = operand.rank - 1; d >= 0; --d) {
+      result.shape.push_back(operand.shape[d]);
+      result.strides.push_back(operand.strides[d]);
+    }
+    Copy(call_, Contiguous(totals, result.shape, dtype), result);
   }
 }
 
@@ -270,15 +315,19 @@ void Group::Run() {
     RunTasks(0, tasks);
   } else {
     bool failed = false;
-#pragma omp parallel num_threads(threads)
-    {
-      const int64_t team = omp_get_num_threads(), own = omp_get_thread_num();
+    auto share = [&](int64_t own, int64_t team) {
       try {
         RunTasks(tasks * own / team, tasks * (own + 1) / team);
       } catch (const std::bad_alloc&) {
         __atomic_store_n(&failed, true, __ATOMIC_RELAXED);
       }
-    }
+    };
+    call_->RunOnThreads(
+        threads,
+        [](void* data, int own, int team) {
+          (*static_cast<decltype(&share)>(data))(own, team);
+        },
+        &share);
     if (failed) throw std::bad_alloc();
   }
   if (out_of_range_) Fail(ErrorKind::kOutOfRange, "an index is out of range.");

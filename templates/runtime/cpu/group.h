@@ -62,6 +62,7 @@ class Group {
   struct View {
     bool used;
     bool local;  // lives in a thread's scratch memory, one tile at a time
+    bool fetched;  // a local copy of an input, made before each tile's steps
     Mode written;
     DType dtype;
     char* data;
@@ -106,7 +107,9 @@ class Group {
   template <typename Visitor>
   void EachRead(int step, Visitor visit) const;
   void MergeAxes();
+  void ChooseVectorAxis();
   void Cut(int threads);
+  bool IsWorthFetching(int s) const;
   void Place(int s);
   void PlanMember(int step);
   void JoinShortRows(int number);
@@ -116,6 +119,7 @@ class Group {
   // Running, in driver.cc.
   void RunEmpty();
   void RunTasks(int64_t begin, int64_t end);
+  void Fetch(int s, const int64_t* origin, const int64_t* size, char* scratch);
   void RunMember(int number,
                  const int64_t* origin,
                  const int64_t* size,
@@ -140,6 +144,8 @@ class Group {
   bool whole_[kMaxRank];  // axes that no tile may cut, since a later step needs
                           // totals along them
   int rank_;
+  int across_;  // the axis along which a transposed operand is dense, or -1
+  bool fetches_;
   int source_[kMaxRank];
   int64_t extents_[kMaxRank], task_[kMaxRank], tile_[kMaxRank],
       tasks_[kMaxRank];

@@ -10,6 +10,7 @@ constexpr int64_t kLargestTile = 1 << 18;  // fits the second-level cache
 constexpr int64_t kNarrowestTile = 256;
 constexpr int64_t kLongestChain = 256;  // of additions into one total in memory
 constexpr int64_t kShortRow = 8;        // which fills half a vector at most
+constexpr int64_t kShortTotal = 32;  // a row that costs less to turn than to sum
 constexpr int64_t kUncachedBytes = 16 << 20;
 
 int64_t Ceil(int64_t a, int64_t b) { return a <= b ? 1 : (a + b - 1) / b; }
@@ -100,15 +101,50 @@ void Group::MergeAxes() {
   }
 }
 
+// Puts first the axis that vectors should run along: the one that needs the
+// fewest copies, unless that is a short row with a total.
+void Group::ChooseVectorAxis() {
+  const bool short_totals = [&] {
+    bool found = whole_[0];
+    for (int s = 0; s < info_.slot_count; ++s)
+      found |= views_[s].used && Writes(s) && Reduces(s, 0);
+    return found && extents_[0] < kShortTotal;
+  }();
+  int best = 0;
+  int64_t least = INT64_MAX;
+  for (int d = 0; d < rank_; ++d) {
+    int64_t cost = d == 0 && short_totals ? 4 * count_ : 0, chain = 1;
+    for (int s = 0; s < info_.slot_count; ++s) {
+      const int64_t step = views_[s].steps[d];
+      const Role role = info_.slots[s].role;
+      if (!views_[s].used || step == 0 || step == 1 || role == Role::kTable ||
+          (operands_[s].internal && Writes(s)))
+        continue;
+      // Random bits cannot be copied into place, and are slow to draw apart.
+      cost += operands_[s].shape.Count() * (role == Role::kIndex ? 16 : 1);
+    }
+    for (int e = 0; e < rank_; ++e) chain *= e != d && whole_[e] ? extents_[e] : 1;
+    const bool fits = extents_[d] >= 64 && chain <= 4 * kLongestChain;
+    if (cost < least && (d == 0 || fits)) best = d, least = cost;
+  }
+  const auto turn = [best](auto* items) {
+    std::rotate(items, items + best, items + best + 1);
+  };
+  turn(source_), turn(whole_), turn(extents_);
+  for (int s = 0; s < info_.slot_count; ++s) {
+    if (views_[s].used) turn(views_[s].steps);
+  }
+}
+
 void Group::Cut(int threads) {
   bool open[kMaxRank] = {};  // axes that are reduced, but may be cut
   bool any_open = false;
-  int across = -1;  // the axis along which a transposed input is dense
   for (int s = 0; s < info_.slot_count; ++s) {
     for (int d = 0; views_[s].used && d < rank_; ++d) {
       if (Writes(s) && Reduces(s, d) && !whole_[d]) open[d] = any_open = true;
-      if (d > 0 && views_[s].steps[d] == 1 && std::abs(views_[s].steps[0]) > 16)
-        across = d;
+      if (d > 0 && views_[s].steps[d] == 1 && !operands_[s].internal &&
+          std::abs(views_[s].steps[0]) > 1)
+        across_ = d;
     }
   }
   // Short rows are joined, which shortens their chains.
@@ -135,7 +171,7 @@ void Group::Cut(int threads) {
   int64_t reserved = 1;
   for (int d = 0; d < rank_; ++d) {
     tile_[d] = whole_[d]     ? extents_[d]
-               : d == across ? Smaller(extents_[d], 64)
+               : d == across_ ? Smaller(extents_[d], 64)
                              : 1;
     task_[d] = open[d] ? Larger(tile_[d],
                                 Smaller(extents_[d], Larger(64 / reserved, 1)))
@@ -153,12 +189,26 @@ void Group::Cut(int threads) {
          threads == 1 ? count_ : count_ / (8 * threads),
          kTile / 4);
   }
-  if (end_ - first_ == 1 && across < 0) {
+  if (end_ - first_ == 1 && across_ < 0) {
     std::copy_n(task_, rank_, tile_);
   } else {
-    grow(tile_, task_, kTile, across < 0 ? kNarrowestTile : 64);
+    grow(tile_, task_, kTile, across_ < 0 ? kNarrowestTile : 64);
   }
   for (int d = 0; d < rank_; ++d) tasks_[d] = Ceil(extents_[d], task_[d]);
+}
+
+// Whether several steps would each have to copy an input.
+bool Group::IsWorthFetching(int s) const {
+  const int64_t step = views_[s].steps[0];
+  if (info_.slots[s].role != Role::kInput || step == 0 || step == 1)
+    return false;
+  int readers = 0;
+  for (int number = first_; number < end_; ++number) {
+    bool reads = false;
+    EachRead(number, [&](int read) { reads |= read == s; });
+    readers += reads;
+  }
+  return readers > 1;
 }
 
 // Gives a slot its memory, and its steps in bytes.
@@ -167,8 +217,10 @@ void Group::Place(int s) {
   const SlotInfo& slot = info_.slots[s];
   View& view = views_[s];
   const bool written = Writes(s);
-  view.local = written && operand.internal &&
-               (operand.last_read < end_ || slot.role == Role::kKeep);
+  fetches_ |= view.fetched = IsWorthFetching(s);
+  view.local =
+      view.fetched || (written && operand.internal &&
+                       (operand.last_read < end_ || slot.role == Role::kKeep));
   view.bytes = written && !view.local
                    ? operand.shape.Count() * SizeOf(operand.dtype)
                    : 0;
@@ -201,7 +253,8 @@ void Group::Place(int s) {
     // Totals in memory need to be dense, and of the registers' type.
     const bool direct =
         once ? stored == operand.dtype
-             : operand.dtype == slot.registers && IsDense(operand);
+             : operand.dtype == slot.registers && IsDense(operand) &&
+                   (rows || view.steps[inner] == 1);
     if (!view.local && (parts > 1 || !direct))
       view.parts = parts, view.dtype = slot.registers;
   }
@@ -244,6 +297,9 @@ void Group::PlanMember(int step) {
     if (tile_[member.axes[1]] < 4 &&
         tile_[member.axes[k]] > tile_[member.axes[1]])
       std::swap(member.axes[1], member.axes[k]);
+  }
+  for (int k = 2; k < member.rank && !fetches_; ++k) {
+    if (member.axes[k] == across_) std::swap(member.axes[1], member.axes[k]);
   }
 
   Use* uses = UsesOf(step - first_);
@@ -331,10 +387,12 @@ void Group::PlanFetches() {
 
 void Group::Plan(int threads) {
   MergeAxes();
+  across_ = -1, fetches_ = false;
   if (count_ <= kTile / 2) {
     for (int d = 0; d < rank_; ++d)
       task_[d] = tile_[d] = extents_[d], tasks_[d] = 1;
   } else {
+    if (rank_ > 1) ChooseVectorAxis();
     Cut(threads);
   }
   scratch_bytes_ = staging_bytes_ = 0;
@@ -342,7 +400,7 @@ void Group::Plan(int threads) {
     if (views_[s].used) Place(s);
   }
   for (int step = first_; step < end_; ++step) PlanMember(step);
-  if (end_ - first_ > 1 && count_ > 16 * kTile && rank_ == 2 &&
+  if (end_ - first_ > 1 && count_ > 16 * kTile && rank_ == 2 && !fetches_ &&
       tile_[0] == extents_[0])
     PlanFetches();
 }

@@ -81,17 +81,34 @@ OPGEN_INLINE Vec<bool, N> IsInf(Vec<R, N> x) {
   return Splat<N>(false);
 }
 
-// Both give NaN where either operand is NaN.
+// The larger or the smaller, and NaN where either operand is. The test is on
+// `b`, which is most often a bound that a loop need test only once.
+template <bool kLarger, typename R, int N>
+OPGEN_INLINE Vec<R, N> Extreme(Vec<R, N> a, Vec<R, N> b) {
+#if defined(OPGEN_AVX512)
+  if constexpr (std::is_same_v<R, float> && N == 16) {
+    const __mmask16 numbers = _mm512_cmp_ps_mask(b.v, b.v, _CMP_ORD_Q);
+    return {kLarger ? _mm512_mask_max_ps(b.v, numbers, b.v, a.v)
+                    : _mm512_mask_min_ps(b.v, numbers, b.v, a.v)};
+  }
+  if constexpr (std::is_same_v<R, double>) {
+    const __mmask8 numbers = _mm512_cmp_pd_mask(b.v, b.v, _CMP_ORD_Q);
+    return {kLarger ? _mm512_mask_max_pd(b.v, numbers, b.v, a.v)
+                    : _mm512_mask_min_pd(b.v, numbers, b.v, a.v)};
+  }
+#endif
+  if constexpr (std::is_same_v<R, bool>) return kLarger ? a | b : a & b;
+  return {b.v != b.v ? b.v : (kLarger ? b.v > a.v : b.v < a.v) ? b.v : a.v};
+}
+
 template <typename R, int N>
 OPGEN_INLINE Vec<R, N> Maximum(Vec<R, N> a, Vec<R, N> b) {
-  if constexpr (std::is_same_v<R, bool>) return a | b;
-  return {a.v != a.v ? a.v : a.v > b.v ? a.v : b.v};
+  return Extreme<true>(a, b);
 }
 
 template <typename R, int N>
 OPGEN_INLINE Vec<R, N> Minimum(Vec<R, N> a, Vec<R, N> b) {
-  if constexpr (std::is_same_v<R, bool>) return a & b;
-  return {a.v != a.v ? a.v : a.v < b.v ? a.v : b.v};
+  return Extreme<false>(a, b);
 }
 
 template <typename R, int N>

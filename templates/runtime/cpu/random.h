@@ -1,4 +1,4 @@
-// Philox on vectors: each 128 bits of a register hold one block.
+// Philox on vectors.
 #pragma once
 
 #include "opgen/runtime/cpu/primitives.h"
@@ -6,60 +6,62 @@
 
 namespace opgen::cpu {
 
-// Stores kCount vectors of consecutive words, starting with the first of a
-// block. One vector's rounds wait on each other, so several go side by side.
-template <int N, int kCount>
+using Pairs = Raw<uint64_t, kVectorBytes / 8>;
+
+// The full products of each lane's low word.
+OPGEN_INLINE Pairs LowTimes(Pairs x, uint64_t factor) {
+  const Pairs factors = factor - Pairs{};
+#if defined(OPGEN_AVX512)
+  return Pairs(_mm512_mul_epu32(__m512i(x), __m512i(factors)));
+#elif defined(__AVX2__)
+  return Pairs(_mm256_mul_epu32(__m256i(x), __m256i(factors)));
+#elif defined(__SSE2__)
+  return Pairs(_mm_mul_epu32(__m128i(x), __m128i(factors)));
+#else
+  return (x & 0xffffffff) * factors;
+#endif
+}
+
+// Stores 2 * kGroups vectors of consecutive words, starting with the first of a
+// block. A block takes one lane of a group's four vectors, whose high words
+// count for nothing. One group's rounds wait on each other, so several go side
+// by side.
+template <int kGroups>
 OPGEN_INLINE void PhiloxWords(uint64_t seed,
                               uint64_t offset,
                               uint64_t block,
                               uint32_t* words) {
-  using Words = Raw<uint32_t, N>;
-  using Pairs = Raw<uint64_t, N / 2>;
-  Pairs odd, number;
-  Words reversed;
-  for (int i = 0; i < N / 2; ++i) odd[i] = -uint64_t(i % 2), number[i] = i / 2;
-  for (int i = 0; i < N; ++i) reversed[i] = i ^ 3;
-  const auto alternate = [&](uint64_t a, uint64_t b) {
-    return (a & ~odd) | (b & odd);
-  };
-  const Pairs multipliers = alternate(kPhiloxMultiplier0, kPhiloxMultiplier1);
-  const Words bump = Words(alternate(kPhiloxBump0, kPhiloxBump1));
-  Words key = Words(alternate(uint32_t(seed), seed >> 32));
-  Pairs counters[kCount];
-#pragma GCC unroll 8
-  for (int i = 0; i < kCount; ++i)
-    counters[i] = (offset & ~odd) | ((block + i * N / 4 + number) & odd);
-  const auto step = [&](Pairs counter) __attribute__((always_inline)) {
-    Pairs product;
-#if defined(OPGEN_AVX512)
-    if constexpr (N == 16)
-      product = Pairs(_mm512_mul_epu32(__m512i(counter), __m512i(multipliers)));
-#endif
-#if defined(__AVX2__)
-    if constexpr (N == 8)
-      product = Pairs(_mm256_mul_epu32(__m256i(counter), __m256i(multipliers)));
-#endif
-#if defined(__SSE2__)
-    if constexpr (N == 4)
-      product = Pairs(_mm_mul_epu32(__m128i(counter), __m128i(multipliers)));
-#else
-    product = (counter & 0xffffffff) * multipliers;
-#endif
-#if defined(__clang__)
-    Words turned;
-    for (int i = 0; i < N; ++i) turned[i] = Words(product)[reversed[i]];
-#else
-    const Words turned = __builtin_shuffle(Words(product), reversed);
-#endif
-    return Pairs(turned) ^ (counter >> 32) ^ Pairs(key);
-  };
-  for (int round = 0; round < kPhiloxRounds; ++round, key += bump) {
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) counters[i] = step(counters[i]);
+  constexpr int N = kVectorBytes / 8;
+  Pairs lane, c[kGroups][4];
+  for (int i = 0; i < N; ++i) lane[i] = i;
+#pragma GCC unroll 4
+  for (int g = 0; g < kGroups; ++g) {
+    c[g][0] = offset - Pairs{}, c[g][1] = c[g][0] >> 32;
+    c[g][2] = block + g * N + lane, c[g][3] = c[g][2] >> 32;
   }
-#pragma GCC unroll 8
-  for (int i = 0; i < kCount; ++i)
-    __builtin_memcpy(words + i * N, &counters[i], sizeof(Words));
+  Pairs k0 = seed - Pairs{}, k1 = k0 >> 32;
+#pragma GCC unroll 10
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+#pragma GCC unroll 4
+    for (auto& [c0, c1, c2, c3] : c) {
+      const Pairs p0 = LowTimes(c0, kPhiloxMultiplier0);
+      const Pairs p1 = LowTimes(c2, kPhiloxMultiplier1);
+      c0 = p1 >> 32 ^ c1 ^ k0, c1 = p1;
+      c2 = p0 >> 32 ^ c3 ^ k1, c3 = p0;
+    }
+    k0 += kPhiloxBump0, k1 += kPhiloxBump1;
+  }
+#pragma GCC unroll 4
+  for (const auto& [c0, c1, c2, c3] : c) {
+    Pairs blocks[2];
+    Interleave((c0 & 0xffffffff) | c1 << 32,
+               (c2 & 0xffffffff) | c3 << 32,
+               blocks,
+               blocks + 1,
+               std::make_integer_sequence<int, N>());
+    __builtin_memcpy(words, blocks, sizeof(blocks));
+    words += 4 * N;
+  }
 }
 
 // Consecutive words of one stream, drawn ahead of their use.
@@ -71,7 +73,7 @@ struct Drawn {
                                       uint64_t new_offset,
                                       uint64_t from) {
     seed = new_seed, offset = new_offset, first = from & -4;
-    PhiloxWords<kLanes, kVectors>(seed, offset, first / 4, words);
+    PhiloxWords<kVectors / 2>(seed, offset, first / 4, words);
   }
 
   alignas(kVectorBytes) uint32_t words[kLength];

@@ -13,6 +13,8 @@
 #pragma GCC diagnostic pop
 #endif
 
+#include <utility>
+
 #include "opgen/runtime/nest.h"
 
 #if defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__)
@@ -120,6 +122,20 @@ OPGEN_INLINE Raw<To, N> Resize(V v) {
     return Resize<To, N>(Resize<int16_t, N>(v));
   else
     return __builtin_convertvector(v, Out);
+}
+
+// The lanes of `a` and `b` by turns.
+template <typename V, int... kLane>
+OPGEN_INLINE void Interleave(
+    V a, V b, V* low, V* high, std::integer_sequence<int, kLane...>) {
+  constexpr int N = sizeof...(kLane);
+#if defined(__clang__)
+  *low = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * N)...);
+  *high = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * N + N / 2)...);
+#else
+  *low = __builtin_shuffle(a, b, V{(kLane / 2 + kLane % 2 * N)...});
+  *high = __builtin_shuffle(a, b, V{(kLane / 2 + kLane % 2 * N + N / 2)...});
+#endif
 }
 
 // The result of comparing raw vectors, as bools.

@@ -14,6 +14,28 @@ class PooledAllocation : public phi::Allocation {
   ~PooledAllocation() override { cpu::Release(ptr(), size()); }
 };
 
+// Paddle's own threads, where it is built with Intel's OpenMP. They spin between
+// its kernels, and would take the cores from another team. Linking with that
+// library is not safe, as it lacks some of what GCC calls.
+struct IntelOpenMp {
+  template <typename Function>
+  Function* Find(const char* name) const {
+    return reinterpret_cast<Function*>(library ? dlsym(library, name) : nullptr);
+  }
+  using Parallel = void(void (*)(void*), void*, unsigned, unsigned);
+
+  void* library = dlopen("libiomp5.so", RTLD_LAZY | RTLD_NOLOAD);
+  Parallel* parallel = Find<Parallel>("GOMP_parallel");
+  int (*max_threads)() = Find<int()>("omp_get_max_threads");
+  int (*own_number)() = Find<int()>("omp_get_thread_num");
+  int (*team_size)() = Find<int()>("omp_get_num_threads");
+};
+
+const IntelOpenMp& Intel() {
+  static const IntelOpenMp intel;
+  return intel;
+}
+
 }  // namespace
 
 Tensor PhiCallBase::View(const phi::DenseTensor& x) {
@@ -87,16 +109,18 @@ void* PhiCallBase::Scratch(size_t bytes) {
   return data;
 }
 
-// Paddle sets its threads in Intel's OpenMP, where it is built with that. The
-// loops run on GCC's, because GCC's code is not safe on Intel's.
 int PhiCallBase::Threads() {
-  static const auto count = [] {
-    void* intel = dlopen("libiomp5.so", RTLD_LAZY | RTLD_NOLOAD);
-    return intel ? reinterpret_cast<int (*)()>(
-                       dlsym(intel, "omp_get_max_threads"))
-                 : &omp_get_max_threads;
-  }();
-  return count();
+  return Intel().library ? Intel().max_threads() : omp_get_max_threads();
+}
+
+void PhiCallBase::RunOnThreads(int threads, Work work, void* data) {
+  if (!Intel().library) return Call::RunOnThreads(threads, work, data);
+  std::pair job(work, data);
+  const auto each = [](void* passed) {
+    const auto [work, data] = *static_cast<decltype(&job)>(passed);
+    work(data, Intel().own_number(), Intel().team_size());
+  };
+  Intel().parallel(each, &job, threads, /*flags=*/0);
 }
 
 RandomKey PhiCallBase::NextKey(int64_t streams) {

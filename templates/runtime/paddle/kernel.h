@@ -48,6 +48,7 @@ class OPGEN_API PhiCallBase : public Call {
   void SetOutputCount(int index, int64_t count) override;
   void* Scratch(size_t bytes) override;
   int Threads() override;
+  void RunOnThreads(int threads, Work work, void* data) override;
 
  protected:
   PhiCallBase(const phi::DeviceContext& context,
