@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+from opgen.emit.shortcut import shortcut
 from opgen.emit.text import python_string, template
 from opgen.graph import logic
 from opgen.graph.analyse import Entry
@@ -134,7 +135,8 @@ def function_names(op: Op) -> dict[str, bool]:
     return {python_name(op.name): False, **({f"{op.name}_": True} if op.inplace else {})}
 
 
-def _function(op: Op, found: Signature, name: str, in_place: bool) -> dict[str, str]:
+def _function(entry: Entry, found: Signature, name: str, in_place: bool) -> dict[str, Any]:
+    op = entry.op
     names = [parameter_name(arg.name) for arg in op.args]
     listed, defaulted = [], False
     for arg, spelled in zip(op.args, names, strict=True):
@@ -154,43 +156,18 @@ def _function(op: Op, found: Signature, name: str, in_place: bool) -> dict[str, 
         + ", in_place=True" * in_place
     )
     listed += ["*", "intermediate: bool = False"] * bool(hidden)
-    function = {
+    return {
         "opening": f"def {name}({', '.join(listed)}) -> Any:",
         "doc": "\n\n".join(filter(None, (op.doc.strip(), f"{overwrites} {returns}".strip()))),
         "name": name,
         "passed": passed,
-        "direct": "",
+        "shortcut": shortcut(entry, found, names, in_place),
     }
-    plain = all(
-        not arg.is_list if arg.is_tensor else arg.type not in ("DataType", "Place", "float[]")
-        for arg in op.args
-    )
-    first = op.inputs and not op.inputs[0].optional
-    if (
-        plain
-        and first
-        and not in_place
-        and len(shown) == 1
-        and not found.outputs[0].is_list
-        and shown[0] == op.outputs[0].name
-    ):
-        tests = ["not intermediate"] * bool(hidden) + [f"type({names[0]}) is operator.tensor_type"]
-        for arg, spelled in zip(op.args, names, strict=True):
-            tracked = f"{spelled}.requires_grad or {spelled}.is_neg()"
-            tests += [
-                f"({spelled} is None or not ({tracked}))" if arg.optional else f"not ({tracked})"
-            ] * arg.is_tensor
-        unwanted = sum(4 << number for number, output in enumerate(op.outputs) if output.intermediate)
-        function |= {
-            "test": " and ".join(tests),
-            "direct": ", ".join([str(unwanted), *names, *["operator.draw"] * found.random]),
-        }
-    return function
 
 
 def module(chain: list[Entry]) -> str:
     op, found = chain[0].op, signature(chain)
-    functions = [_function(op, found, name, in_place) for name, in_place in function_names(op).items()]
+    functions = [_function(chain[0], found, name, in_place) for name, in_place in function_names(op).items()]
     text = " ".join(function["opening"] for function in functions) + _literal(found)
     return template(
         "python/op.py",

@@ -9,9 +9,7 @@ import numpy as np
 import tvm_ffi
 
 from . import attributes
-from .signature import Operator, Param, Signature, flatten, visible
-
-_UINT16_IS_BFLOAT16, _IN_PLACE, _FIRST_UNWANTED = 1, 2, 4
+from .signature import IN_PLACE, UINT16_IS_BFLOAT16, Operator, Param, Signature, flatten, unwanted, visible
 
 tvm_ffi.register_error("NotImplementedError", NotImplementedError)
 
@@ -39,11 +37,12 @@ class Library:
 
     def attach(self, operator: Operator) -> None:
         operator.call = partial(self.call, operator.signature)
-        operator.direct = self.function(operator.signature.name)
+        operator.direct, operator.next = self.function(operator.signature.name), self._next
         if sys.modules.get("torch"):
             from . import torch_ops
 
-            operator.tensor_type, operator.draw = sys.modules["torch"].Tensor, torch_ops.draw()
+            operator.torch, operator.draw = torch_ops, torch_ops.draw()
+            operator.record = torch_ops.recorder(self, operator.signature)
 
     def launch(
         self, signature: Signature, values: Sequence[Any], flags: int, draw: Callable[[], Any], like: Any
@@ -117,7 +116,7 @@ class Library:
             return array.view(_bfloat16()) if array.dtype == np.uint16 else array
 
         values = converted(signature, args, tensor)
-        flags = _UINT16_IS_BFLOAT16 | flags_for(signature, intermediate, in_place)
+        flags = UINT16_IS_BFLOAT16 | flags_for(signature, intermediate, in_place)
         like = next(
             iter(flatten([v for v, p in zip(values, passed(signature), strict=True) if p.is_tensor])), None
         )
@@ -179,15 +178,11 @@ def converted(
     return values
 
 
-def unwanted(numbers: Sequence[int]) -> int:
-    return sum(_FIRST_UNWANTED << number for number in numbers if number < 60)
-
-
 def flags_for(signature: Signature, intermediate: bool, in_place: bool) -> int:
     hidden = [
         number for number, output in enumerate(signature.outputs) if output.intermediate and not intermediate
     ]
-    return _IN_PLACE * in_place | unwanted(hidden)
+    return IN_PLACE * in_place | unwanted(hidden)
 
 
 def overwritten(signature: Signature, args: Sequence[Any], results: list[Any], in_place: bool) -> list[Any]:

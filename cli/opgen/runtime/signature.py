@@ -3,6 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+# The flags of a call through DLPack.
+UINT16_IS_BFLOAT16, IN_PLACE, _FIRST_UNWANTED = 1, 2, 4
+
+
+def unwanted(outputs: Sequence[int]) -> int:
+    return sum(_FIRST_UNWANTED << number for number in outputs if number < 60)
+
 
 class Param(NamedTuple):
     name: str
@@ -48,16 +55,26 @@ REQUIRED: Any = _Required()
 class Operator:
     """What a generated function calls. A target fills it in once the op's library is loaded."""
 
-    __slots__ = ("call", "direct", "draw", "functions", "signature", "tensor_type")
+    __slots__ = ("call", "direct", "draw", "functions", "next", "record", "signature", "torch")
 
-    call: Callable[..., Any]
-    direct: Callable[..., Any]  # the compiled function, for calls on `tensor_type` that need no conversion
+    call: Callable[..., Any]  # converts any arguments, or says what is wrong with them
     functions: tuple[Callable[..., Any], ...]  # the generated ones
-    draw: Callable[[], int]  # its source of random keys
+
+    # Shortcuts for PyTorch's tensors, with attributes that need no conversion.
+    direct: Callable[..., Any]  # the compiled function, which gives the first output
+    next: Callable[..., Any]  # gives each further output
+    record: Callable[..., Any]  # a call that autograd sees
+    draw: Callable[[], int]  # the source of random keys
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
-        self.tensor_type: type | None = None
+        self.torch: Any = _NoTorch
+
+
+class _NoTorch:
+    """Stands for `torch_ops`, which those shortcuts use, where they are closed."""
+
+    TENSOR_TYPES = ()
 
 
 def no_derivative(signature: Signature, order: int) -> str:

@@ -1,6 +1,6 @@
 """PyTorch's side of the dlpack target: autograd, the generator, and writing in place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -8,13 +8,39 @@ import torch
 import tvm_ffi
 
 from . import attributes
-from .dlpack_ops import Library, converted, flags_for, overwritten, passed, unwanted
-from .signature import Param, Signature, flatten, no_derivative, no_gradient_for
+from .dlpack_ops import Library, converted, flags_for, overwritten, passed
+from .signature import Param, Signature, flatten, no_derivative, no_gradient_for, unwanted
 
 # For each argument or output: the length of its list, or None if it is not one.
 Lengths = tuple[int | None, ...]
 
+# A gradient's flags, and where each of its results goes: (the output, the item of a list, the place).
+_Route = tuple[int, list[tuple[int, int, int]]]
+
 _SMALL = 1 << 14
+_OWN_ARGUMENTS = 2  # of `_Function.forward`, ahead of the op's
+
+# For the shortcuts of generated functions.
+TENSOR_TYPES = frozenset((torch.Tensor, torch.nn.Parameter))
+DTYPE_NUMBERS = {
+    key: number
+    for number, name in enumerate(attributes.DTYPES)
+    for key in (name, getattr(torch, name or "", name))
+}
+is_recording = torch.is_grad_enabled
+_increment_version = torch.autograd.graph.increment_version
+
+
+def are_plain(tensors: Sequence[Any]) -> bool:
+    return not any(x.is_neg() or (x.requires_grad and is_recording()) for x in tensors)
+
+
+def written(*tensors: Any) -> Any:
+    """Tells autograd that these have been overwritten, and gives them as a call's results."""
+    for x in tensors:
+        if x is not None:
+            _increment_version(x)
+    return tensors if len(tensors) > 1 else tensors[0]
 
 
 def torch_key() -> int:
@@ -60,6 +86,22 @@ class _Link(NamedTuple):
     targets: list[tuple[int, range]]  # for each of its outputs: (the number, the forward's arguments)
     lacking: list[tuple[int, str]]  # inputs that it has no gradient for
     ignored: list[tuple[int, str]]  # public outputs whose gradient it does not take
+    routes: dict[tuple[bool, ...], _Route]
+
+    def route(self, needed: tuple[bool, ...]) -> _Route:
+        """`needed` says which arguments of `_Function.forward` want a gradient."""
+        for place, name in self.lacking:
+            if needed[_OWN_ARGUMENTS + place]:
+                raise NotImplementedError(no_gradient_for(self.entry.root, name))
+        moves = [
+            (number, item, _OWN_ARGUMENTS + place)
+            for number, at in self.targets
+            for item, place in enumerate(at)
+            if needed[_OWN_ARGUMENTS + place]
+        ]
+        skipped = {number for number, _ in self.targets} - {number for number, _, _ in moves}
+        self.routes[needed] = unwanted(list(skipped)), moves
+        return self.routes[needed]
 
 
 class _Entry:
@@ -83,8 +125,13 @@ class _Entry:
         self.plain = not any(n is not None for n in lengths) and not any(o.is_list for o in signature.outputs)
         self.links: dict[Lengths, _Link | None] = {}
         self.singles: Lengths = (None,) * len(signature.outputs)
+        simple = self.plain and len(signature.outputs) == 1 and not signature.random
+        self.single = library.function(signature.name) if simple else None
+        self.hidden = [number for number, output in enumerate(signature.outputs) if output.intermediate]
 
     def launch(self, flat: Sequence[Any], flags: int, like: Any) -> tuple[list[Any], Lengths]:
+        if self.single:
+            return [self.single(flags, *flat, like)], self.singles
         if self.plain:
             return self.library.launch(self.signature, flat, flags, draw, like), self.singles
         results = self.library.launch(self.signature, _grouped(flat, self.lengths), flags, draw, like)
@@ -122,7 +169,7 @@ class _Entry:
         params = passed(signature)
         own = tuple(everything[source(param)] if param.source else None for param in params)
         entry = _Entry(self.library, self.root, signature, self.order + 1, own)
-        link = _Link(entry, [None] * entry.places[-1].stop, [], [], [], [], [], [])
+        link = _Link(entry, [None] * entry.places[-1].stop, [], [], [], [], [], [], {})
         for param, at in zip(params, entry.places, strict=True):
             if param.source is None:
                 link.defaults[at.start] = attributes.convert(signature.name, param, param.default)
@@ -150,7 +197,9 @@ class _Entry:
 class _Function(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, entry: _Entry, found: list[Lengths], *flat: Any) -> tuple[Any, ...]:
-        like = next(flat[place] for place in entry.tensors if flat[place] is not None)
+        for place in entry.tensors:
+            if (like := flat[place]) is not None:
+                break
         results, lengths = entry.launch(flat, 0, like)
         found.append(lengths)
         ctx.entry, ctx.link = entry, entry.link(lengths)
@@ -161,46 +210,43 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
             for mine, theirs, is_tensor in link.copied:
                 ctx.values[mine] = _stand_in(values[theirs]) if is_tensor else values[theirs]
         if len(results) > 1:
-            outputs = zip(entry.signature.outputs, _places(lengths), strict=True)
-            hidden = [results[i] for output, at in outputs if output.intermediate for i in at]
-            ctx.mark_non_differentiable(*flatten(hidden))
+            if entry.hidden:
+                grouped = results if entry.plain else _grouped(results, lengths)
+                ctx.mark_non_differentiable(*flatten([grouped[number] for number in entry.hidden]))
             ctx.set_materialize_grads(False)
             ctx.forms = [None if x is None else (x.shape, x.dtype) for x in results]
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Any) -> tuple[Any, ...]:
-        entry, link, needed = ctx.entry, ctx.link, ctx.needs_input_grad[2:]
+        entry, link, needed = ctx.entry, ctx.link, ctx.needs_input_grad
         if link is None:
             raise NotImplementedError(no_derivative(entry.root, entry.order))
-        for place, name in link.lacking:
-            if needed[place]:
-                raise NotImplementedError(no_gradient_for(entry.root, name))
+        flags, moves = link.routes.get(needed) or link.route(needed)
         for place, name in link.ignored:
             if incoming[place] is not None:
                 raise NotImplementedError(
                     f"{entry.root.name}: its backward entry takes no gradient for `{name}`."
                 )
-        found: list[Any] = [None] * (len(needed) + 2)
-        like = incoming[0] if len(incoming) == 1 else next((x for x in incoming if x is not None), None)
-        if like is None:
+        found: list[Any] = [None] * len(needed)
+        for like in incoming:
+            if like is not None:
+                break
+        else:
             return tuple(found)
-        values = list(ctx.values)
-        for (mine, _), x in zip(link.saved, ctx.saved_tensors, strict=True):
+        values = ctx.values.copy()
+        for (mine, _), x in zip(link.saved, ctx.saved_tensors):  # noqa: B905 (`strict` is slow)
             values[mine] = x
         for mine, theirs in link.incoming:
             if (given := incoming[theirs]) is not None:
                 values[mine] = given.resolve_neg() if given.is_neg() else given
             elif (form := ctx.forms[theirs]) is not None:
                 values[mine] = like.new_zeros((), dtype=form[1]).expand(form[0])
-        skipped = [number for number, at in link.targets if True not in needed[at.start : at.stop]]
-        results, lengths = link.entry(values, unwanted(skipped) if skipped else 0, like)
-        for (_, at), result in zip(
-            link.targets, results if link.entry.plain else _grouped(results, lengths), strict=True
-        ):
-            if result is not None:
-                for place, x in zip(at, result if isinstance(result, list) else (result,), strict=True):
-                    found[place + 2] = x if needed[place] else None
+        results, lengths = (link.entry if is_recording() else link.entry.launch)(values, flags, like)
+        grouped = results if link.entry.plain else _grouped(results, lengths)
+        for number, item, place in moves:
+            result = grouped[number]
+            found[place] = result[item] if type(result) is list else result
         return tuple(found)
 
 
@@ -214,6 +260,14 @@ def _run(library: Library, signature: Signature, values: list[Any], flags: int, 
         entry = library.entries[signature.name, lengths] = _Entry(library, signature, signature, 0, lengths)
     results, found = entry(values if entry.plain else _spread(values, lengths), flags, like)
     return list(results) if entry.plain else _grouped(results, found)
+
+
+def recorder(library: Library, signature: Signature) -> Callable[..., Any]:
+    """A call that autograd sees, for an op without lists whose public outputs come first."""
+    entry = _Entry(library, signature, signature, 0, (None,) * len(passed(signature)))
+    shown = sum(not output.intermediate for output in signature.outputs)
+    part = 0 if shown == 1 else slice(shown)
+    return lambda *values: _Function.apply(entry, [], *values)[part]
 
 
 def call(
@@ -243,16 +297,14 @@ def call(
     if not in_place:
         return _run(library, signature, values, flags_for(signature, intermediate, False), like)
     targets = [output.target for output in signature.outputs if output.target is not None]
-    written = flatten([values[target] for target in targets])
+    targeted = flatten([values[target] for target in targets])
     tracked = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-    if (
-        not tracked
-        and all(x.is_contiguous() for x in written)
-        and not any(x.is_neg() for x in flatten([args[t] for t in targets if not isinstance(args[t], tuple)]))
+    if not tracked and not any(
+        x.is_neg() for x in flatten([args[t] for t in targets if not isinstance(args[t], tuple)])
     ):
         results = _run(library, signature, values, flags_for(signature, intermediate, True), like)
-        for x in written:
-            torch.autograd.graph.increment_version(x)
+        for x in targeted:
+            _increment_version(x)
         return overwritten(signature, args, results, True)
     # Autograd may need the old values, and `copy_` knows which tensors may be written.
     for target in targets if tracked else ():

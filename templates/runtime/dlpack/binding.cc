@@ -70,6 +70,20 @@ DLDataType ToDlpack(DType dtype, bool uint16_is_bfloat16) {
   return {code, static_cast<uint8_t>(8 * SizeOf(dtype)), 1};
 }
 
+// False if each axis steps over all that those of shorter strides reach.
+bool MayOverlapItself(const Tensor& x) {
+  if (IsContiguous(x)) return false;
+  for (int64_t d = 0; d < x.shape.size(); ++d) {
+    int64_t reach = 0;
+    for (int64_t e = 0; e < x.shape.size(); ++e) {
+      if (e != d && std::abs(x.strides[e]) <= std::abs(x.strides[d]))
+        reach += (x.shape[e] - 1) * std::abs(x.strides[e]);
+    }
+    if (x.shape[d] > 1 && std::abs(x.strides[d]) <= reach) return true;
+  }
+  return false;
+}
+
 // A tensor in memory of our own.
 struct Owned {
   DLManagedTensorVersioned managed;
@@ -309,6 +323,9 @@ bool Read(const TVMFFIAny& value, T* result) {
 
 template <typename T>
 bool Read(const TVMFFIAny& value, List<T>* result) {
+  if constexpr (std::is_same_v<T, int64_t>) {
+    if (value.type_index == kTVMFFIInt) return *result = {value.v_int64}, true;
+  }
   if (value.type_index != kTVMFFIArray && value.type_index != kTVMFFIList)
     return false;
   const auto& items = CellOf<TVMFFISeqCell>(value);
@@ -368,6 +385,10 @@ Tensor Frame::Output(int index, const Ints& shape, DType dtype, int64_t item) {
            shape,
            input->dtype,
            input->shape);
+    }
+    if (MayOverlapItself(*input)) {
+      Fail(ErrorKind::kInvalidArgument,
+           "a tensor whose elements share memory cannot be written in place.");
     }
     return *input;
   }
