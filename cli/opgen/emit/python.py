@@ -10,6 +10,7 @@ from opgen.graph import logic
 from opgen.graph.analyse import Entry
 from opgen.graph.formula import python_name
 from opgen.graph.meta import may_be_float
+from opgen.graph.node import Node
 from opgen.runtime.signature import Out, Param, Signature
 from opgen.spec.defaults import default_value
 from opgen.spec.model import Arg, Op, Output
@@ -37,6 +38,20 @@ def _source(op: Op, arg: Arg) -> tuple[str, int] | None:
     if arg.is_tensor and arg.name.removesuffix("_grad") in outputs:
         return "gradient", outputs.index(arg.name.removesuffix("_grad"))
     return None
+
+
+def _copied(op: Op, gradient: Node) -> int | None:
+    """The incoming gradient that this one only casts, reshapes or sums down."""
+    node = gradient.args[0] if gradient.op == "cast" else gradient
+    while node.op in ("reshape", "sum_to", "convert"):
+        node = node.args[0]
+    incoming = (
+        number
+        for number, arg in enumerate(op.args)
+        if node.op == "input" and arg.name == node.value and not arg.is_list
+        if (_source(op, arg) or ("", 0))[0] == "gradient"
+    )
+    return next(incoming, None)
 
 
 def is_linked(op: Op) -> bool:
@@ -86,7 +101,8 @@ def signature(chain: list[Entry]) -> Signature:
                 else size
             )
         target = owners.index(owner) if owner in owners else None
-        outputs.append(Out(output.name, output.is_list, output.intermediate, absent, size, target))
+        copies = _copied(op, result.node) if op.forward and result else None
+        outputs.append(Out(output.name, output.is_list, output.intermediate, absent, size, target, copies))
     nodes = program.nodes() if program else []
     random = any(node.op == "generator_seed" for node in nodes)
     constant = program is not None and not any(node.op == "input" and may_be_float(node) for node in nodes)

@@ -9,6 +9,7 @@ import numpy as np
 import tvm_ffi
 
 from . import attributes
+from .meta import FLOATS, INTS
 from .signature import IN_PLACE, UINT16_IS_BFLOAT16, Operator, Param, Signature, flatten, unwanted, visible
 
 tvm_ffi.register_error("NotImplementedError", NotImplementedError)
@@ -36,13 +37,43 @@ class Library:
         )
 
     def attach(self, operator: Operator) -> None:
-        operator.call = partial(self.call, operator.signature)
+        operator.call = self._with_array_shortcut(operator.signature)
         operator.direct, operator.next = self.function(operator.signature.name), self._next
         if sys.modules.get("torch"):
             from . import torch_ops
 
             operator.torch, operator.draw = torch_ops, torch_ops.draw()
             operator.record = torch_ops.recorder(self, operator.signature)
+
+    def _with_array_shortcut(self, signature: Signature) -> Callable[..., Any]:
+        """`call`, but NumPy's arrays first try the kernel as they are, where the op is simple."""
+        full, function = partial(self.call, signature), self.function(signature.name)
+        shown = [output for output in signature.outputs if not output.intermediate]
+        if (
+            self.device != "cpu"
+            or shown != list(signature.outputs[:1])
+            or shown[0].is_list
+            or shown[0].optional
+            or not any(param.type == "Tensor" and not param.optional for param in signature.params)
+            or any(p.type in ("Tensor[]", "DataType", "Place", "float[]") for p in signature.params)
+        ):
+            return full
+        tensors = [number for number, param in enumerate(signature.params) if param.is_tensor]
+        flags, more = flags_for(signature, False, False), [_numpy_draw()] * signature.random
+
+        def call(args: Sequence[Any], intermediate: bool = False, in_place: bool = False) -> Any:
+            for number in tensors:
+                x = args[number]
+                if intermediate or in_place or not (x is None or (type(x) is np.ndarray and x.flags.aligned)):
+                    break
+            else:
+                try:
+                    return np.from_dlpack(function(flags, *args, *more))
+                except Exception:  # The full path converts the arguments, or says what is wrong with them.
+                    pass
+            return full(args, intermediate, in_place)
+
+        return call
 
     def launch(
         self, signature: Signature, values: Sequence[Any], flags: int, draw: Callable[[], Any], like: Any
@@ -99,7 +130,7 @@ class Library:
                     else "a NumPy array or a PyTorch tensor"
                 )
                 raise attributes.refuse(signature.name, param, f"{wanted}, as the other tensors are", value)
-            if value.dtype.name not in _ARRAY_DTYPES:
+            if not _is_taken(value.dtype):
                 raise TypeError(
                     f"{signature.name}: `{param.name}` has the dtype {value.dtype}, which no kernel takes."
                 )
@@ -132,9 +163,10 @@ class Library:
         return overwritten(signature, args, [result(value) for value in results], in_place)
 
 
-_ARRAY_DTYPES = frozenset(
-    ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
-)
+@cache
+def _is_taken(dtype: Any) -> bool:
+    """Cached, since NumPy works a dtype's name out anew each time."""
+    return dtype.name in ("bool", *INTS, *FLOATS)
 
 
 def _bfloat16() -> Any:
@@ -144,7 +176,8 @@ def _bfloat16() -> Any:
 
 
 def numpy_key() -> int:
-    return int.from_bytes(np.random.bytes(8), "little", signed=True)
+    # NumPy's ways to draw an int take several times as long.
+    return int(np.random.random() * 2**32) << 31 | int(np.random.random() * 2**31)
 
 
 @cache

@@ -5,9 +5,9 @@ import marshal
 import struct
 import threading
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import paddle
 from paddle.base import core
@@ -49,6 +49,21 @@ def group(counts: Sequence[int | None], lists: Sequence[bool], tensors: Iterator
     ]
 
 
+class _Route(NamedTuple):
+    """How to make a call, once its arguments have been checked."""
+
+    name: str  # of the custom op
+    text: str  # its one attribute
+    counts: Counts  # of each output
+    outputs: int  # their sum
+    addresses: struct.Struct  # of its inputs and outputs
+    eager: bool
+    tracked: bool  # whether an input wants a gradient, or a program is being built
+    recorded: bool  # whether Paddle must see the call
+    in_place: bool
+    direct: bool  # whether the kernel itself overwrites the inputs
+
+
 class _Refusal(paddle.autograd.PyLayer):  # type: ignore[misc]
     """A copy of a result that raises when differentiated, where Paddle would take the derivative for zero."""
 
@@ -65,10 +80,12 @@ class _Refusal(paddle.autograd.PyLayer):  # type: ignore[misc]
 # Paddle's `__init__` takes longer than a small kernel.
 _blank = partial(paddle.Tensor.__new__, paddle.Tensor)
 
+# A tensor's C++ object follows the Python object's header (paddle/utils/pybind.h).
+_HEADER = object.__basicsize__
+
 
 def _address(x: Any) -> int:
-    """That of the C++ tensor, which follows the object's header (paddle/utils/pybind.h)."""
-    return id(x) + object.__basicsize__
+    return id(x) + _HEADER
 
 
 class Runtime:
@@ -83,7 +100,6 @@ class Runtime:
         self.path, self.library = path, ctypes.CDLL(path)
         self.library.opgen_last_error.restype = ctypes.c_char_p
         self.library.opgen_call.restype = self.library.opgen_register.restype = ctypes.c_bool
-        self.library.opgen_call.argtypes = (ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int)
         self.library.opgen_assign.argtypes = (ctypes.c_void_p, ctypes.c_void_p)
         self._callback = _AfterSecondDerivative(self._refuse_third_derivative)
         self.library.opgen_after_second_derivative(self._callback)
@@ -93,7 +109,7 @@ class Runtime:
 
     def attach(self, operator: Operator, declared: "CustomOp | None" = None) -> "CustomOp":
         op = declared or CustomOp(self, operator.signature)
-        operator.call = op.call_again if op.repeatable else partial(op.call, PLAIN)
+        operator.call = op.call_again
         for function in operator.functions:
             paddle.jit.marker.unified(function)  # so that `to_static` calls it as it is
         for counts in op.usual_counts():
@@ -111,26 +127,25 @@ class Runtime:
         self.library.opgen_register(self._paddle[_REGISTER_ALL])
         self.check()
 
-    def run_recorded(self, name: str, tensors: list[Any], text: str, eager: bool) -> Any:
-        # Dygraph copies its table of custom ops on each call, so it hears only of those that autograd needs.
-        if eager and name not in self._exposed:
-            with _lock:
-                self.library.opgen_expose(name.encode(), self._paddle[_CONTROLLER], self._paddle[_MERGE])
-                self._exposed.add(name)
-        results = paddle._C_ops._run_custom_op(name, *tensors, text)
-        if not eager:
+    def run(self, route: _Route, tensors: list[Any]) -> Any:
+        if route.recorded:
+            # Dygraph copies its table of custom ops on each call, so it hears only of those that it needs.
+            if route.eager and route.name not in self._exposed:
+                self._expose(route.name)
+            results = paddle._C_ops._run_custom_op(route.name, *tensors, route.text)
+            if not route.eager:
+                self.check()
+            return results
+        results = [_blank() for _ in range(route.outputs)]
+        data, objects = route.text.encode(), route.addresses.pack(*map(id, tensors + results))
+        if not self.library.opgen_call(data, len(data), objects, len(tensors), _HEADER):
             self.check()
         return results
 
-    def run(self, tensors: list[Any], text: str, outputs: int) -> list[Any]:
-        results = [_blank() for _ in range(outputs)]
-        data = text.encode()
-        addresses = struct.pack(
-            f"{len(tensors) + outputs}P", *map(_address, tensors), *map(_address, results)
-        )
-        if not self.library.opgen_call(data, len(data), addresses, len(tensors)):
-            self.check()
-        return results
+    def _expose(self, name: str) -> None:
+        with _lock:
+            self.library.opgen_expose(name.encode(), self._paddle[_CONTROLLER], self._paddle[_MERGE])
+            self._exposed.add(name)
 
     def _refuse_third_derivative(self, name: bytes, addresses: Any, inputs: int, outputs: int) -> None:
         if not paddle.is_grad_enabled():
@@ -151,9 +166,10 @@ class CustomOp(Declaration):
     def __init__(self, runtime: Runtime, signature: Signature, prefix: str = PREFIX) -> None:
         super().__init__(runtime.library, signature, prefix)
         self.runtime = runtime
-        has_lists = any(self.lists) or any(param.type == "Tensor[]" for param in self.inputs)
-        self.repeatable = any(not p.optional for p in self.inputs) and not has_lists and not signature.dense
-        self._texts: dict[tuple[Any, ...], str] = {}  # of earlier calls that autograd did not see
+        self._has_lists = any(self.lists)
+        self._is_single = len(signature.outputs) == 1 and not signature.outputs[0].intermediate
+        self._dtypes = [number for number, param in enumerate(self.attrs) if param.type == "DataType"]
+        self._routes: dict[bytes, _Route] = {}
         graded = [o.target for o in signature.backward.outputs] if signature.backward else None
         self.ungraded = [n for n in range(len(self.inputs)) if graded is not None and n not in graded]
         self.rule: Any = None  # a function that gives its Python composite rule
@@ -199,28 +215,54 @@ class CustomOp(Declaration):
                     raise ValueError(f"{self.signature.name}: `{name}` must give 1 to 4096 outputs.")
                 yield count
 
-    def _key(self, args: Sequence[Any]) -> tuple[Any, ...]:
-        # Unlike `==`, marshal tells 1 from 1.0 and True, and 0.0 from -0.0.
+    def _key(self, args: Sequence[Any], in_place: bool) -> tuple[bytes, list[Any]] | None:
+        """All that a route depends on, and the tensors. None where the arguments need a closer look."""
         count = len(self.inputs)
-        return marshal.dumps(tuple(args[count:]), 2), *map(type, args[:count])
+        attrs, tensors = list(args[count:]), []
+        for number in self._dtypes:
+            if type(attrs[number]) is core.DataType:
+                attrs[number] = complex(int(attrs[number]))  # which no attribute can be
+        facts: list[Any] = [attrs, in_place, paddle.is_grad_enabled()]
+        for value in args[:count]:
+            if type(value) is list:
+                tensors += value
+                facts.append(len(value))
+            else:
+                if value is not None:
+                    tensors.append(value)
+                facts.append(value is None)
+        for x in tensors:
+            if not isinstance(x, paddle.Tensor) or (in_place and not x.is_contiguous()):
+                return None
+            facts.append(x.stop_gradient)
+        try:
+            # Unlike `==`, marshal tells 1 from 1.0 and True, and 0.0 from -0.0.
+            return marshal.dumps(facts, 2), tensors
+        except ValueError:
+            return None
 
     def call_again(self, args: Sequence[Any], intermediate: bool = False, in_place: bool = False) -> Any:
-        """Skips the checks and the encoding of attributes that have been seen before."""
-        try:
-            text = self._texts.get(self._key(args))
-        except ValueError:
-            text = None
-        if text and not in_place and paddle.in_dynamic_mode():
-            tensors = [x for x in args[: len(self.inputs)] if x is not None]
-            if not paddle.is_grad_enabled() or all(x.stop_gradient for x in tensors):
-                results = self.runtime.run(tensors, text, len(self.lists))
-                for number, output in enumerate(self.signature.outputs):
-                    if output.optional and results[number].shape == _ABSENT:
-                        results[number] = None
-                return visible(self.signature, results, intermediate)
-        return self.call(PLAIN, args, intermediate, in_place)
+        """Skips the checks and the encoding of a call that is like an earlier one."""
+        found = self._key(args, in_place) if paddle.in_dynamic_mode() else None
+        if found is None:
+            return self.call(PLAIN, args, intermediate, in_place)
+        key, tensors = found
+        if (route := self._routes.get(key)) is not None:
+            return self._finish(route, self.runtime.run(route, tensors), args, intermediate)
+        route, passed, lacking = self._route(PLAIN, args, in_place)
+        unchanged = tensors and list(map(id, tensors)) == list(map(id, passed))
+        if unchanged and not self.signature.dense and _is_plain(args[len(self.inputs) :]):
+            if len(self._routes) >= _REMEMBERED_CALLS:
+                self._routes.clear()
+            self._routes[key] = route
+        return self._finish(route, self._run(route, passed, lacking), args, intermediate)
 
     def call(self, mode: int, args: Sequence[Any], intermediate: bool = False, in_place: bool = False) -> Any:
+        route, tensors, lacking = self._route(mode, args, in_place)
+        return self._finish(route, self._run(route, tensors, lacking), args, intermediate)
+
+    def _route(self, mode: int, args: Sequence[Any], in_place: bool) -> tuple[_Route, list[Any], list[Any]]:
+        """Also gives the tensors to pass, and the names and values of those that lack a gradient."""
         signature, eager = self.signature, paddle.in_dynamic_mode()
         kind = paddle.Tensor if eager else paddle.pir.Value
         given = [self._tensors(param, value, kind) for param, value in zip(self.inputs, args, strict=False)]
@@ -270,48 +312,51 @@ class CustomOp(Declaration):
         text = "".join(
             map(encode, (name, IN_PLACE if direct else mode, place, frozen, dtypes, *attrs, *self.defaults))
         )
-        if (tracked and not (eager and signature.constant)) or mode == COMPOSITE:
-            flat = self.runtime.run_recorded(name, tensors, text, eager)
-        else:
-            tensors = [x.contiguous() for x in tensors] if signature.dense else tensors
-            flat = self.runtime.run(tensors, text, sum(counts[len(given) :]))  # type: ignore[arg-type]
-            if self.repeatable and not in_place and _is_plain(args[len(given) :]):
-                if len(self._texts) >= _REMEMBERED_CALLS:
-                    self._texts.clear()
-                self._texts[self._key(args)] = text
+        recorded = (tracked and not (eager and signature.constant)) or mode == COMPOSITE
+        if signature.dense and not recorded:
+            tensors = [x.contiguous() for x in tensors]
+        outputs = sum(filter(None, counts[len(given) :]))
+        addresses = struct.Struct(f"{len(tensors) + outputs}P")
+        route = _Route(name, text, counts[len(given) :], outputs, addresses, eager, tracked, recorded, in_place, direct)
+        return route, tensors, lacking
+
+    def _run(self, route: _Route, tensors: list[Any], lacking: list[Any]) -> list[Any]:
+        flat = self.runtime.run(route, tensors)
         if lacking and paddle.is_grad_enabled():
-            message = no_gradient_for(signature, lacking[0][0])
+            message = no_gradient_for(self.signature, lacking[0][0])
             flat = [_Refusal.apply(message, x, lacking[0][1]) if _is_float(x) else x for x in flat]
-        results = group(counts[len(given) :], self.lists, iter(flat))
+        return flat
+
+    def _finish(self, route: _Route, flat: list[Any], args: Sequence[Any], intermediate: bool) -> Any:
+        signature = self.signature
+        results = group(route.counts, self.lists, iter(flat)) if self._has_lists else list(flat)
         for number, output in enumerate(signature.outputs):
-            for x in flatten(results[number : number + 1]) if tracked else ():
-                x.stop_gradient = (
-                    x.stop_gradient or output.intermediate or signature.constant or not _is_float(x)
-                )
-            if output.optional and not output.is_list and results[number].shape == _ABSENT:
+            items = results[number] if output.is_list else (results[number],)
+            for x in items if route.tracked else ():
+                if output.intermediate or signature.constant or not _is_float(x):
+                    x.stop_gradient = True
+            if output.optional and not output.is_list and items[0].shape == _ABSENT:
                 results[number] = None
-            if (
-                in_place
-                and output.target is not None
-                and given[output.target]
-                and results[number] is not None
-            ):
-                for target, result in zip(
-                    given[output.target] or (), flatten(results[number : number + 1]), strict=True
-                ):
-                    _overwrite(signature, target, result, direct)
-                results[number] = args[output.target]
-        return visible(signature, results, intermediate)
+            elif route.in_place and output.target is not None and (old := args[output.target]) is not None:
+                for target, result in zip(old if output.is_list else (old,), items, strict=True):
+                    _overwrite(signature, target, result, route.direct)
+                results[number] = old
+        return results[0] if self._is_single else visible(signature, results, intermediate)
 
 
 def _is_plain(value: Any) -> bool:
     if type(value) in (list, tuple):
         return all(map(_is_plain, value))
-    return value is None or type(value) in (bool, int, float, str)
+    return value is None or type(value) in (bool, int, float, str, core.DataType)
 
 
 def _is_float(x: Any) -> bool:
-    return "float" in (name := attributes.DTYPES[attributes.dtype_number(x.dtype)] or "") or "complex" in name
+    return _is_float_dtype(x.dtype)
+
+
+@cache
+def _is_float_dtype(dtype: Any) -> bool:
+    return "float" in (name := attributes.DTYPES[attributes.dtype_number(dtype)] or "") or "complex" in name
 
 
 def _place(signature: Signature, param: Param, value: Any) -> str:

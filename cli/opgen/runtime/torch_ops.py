@@ -86,10 +86,11 @@ class _Link(NamedTuple):
     targets: list[tuple[int, range]]  # for each of its outputs: (the number, the forward's arguments)
     lacking: list[tuple[int, str]]  # inputs that it has no gradient for
     ignored: list[tuple[int, str]]  # public outputs whose gradient it does not take
+    passed_on: list[tuple[int, int]]  # (an argument, the output whose gradient is its own if they are alike)
     routes: dict[tuple[bool, ...], _Route]
 
     def route(self, needed: tuple[bool, ...]) -> _Route:
-        """`needed` says which arguments of `_Function.forward` want a gradient."""
+        """`needed` says which arguments of `_Function.forward` want a gradient from the kernel."""
         for place, name in self.lacking:
             if needed[_OWN_ARGUMENTS + place]:
                 raise NotImplementedError(no_gradient_for(self.entry.root, name))
@@ -169,7 +170,7 @@ class _Entry:
         params = passed(signature)
         own = tuple(everything[source(param)] if param.source else None for param in params)
         entry = _Entry(self.library, self.root, signature, self.order + 1, own)
-        link = _Link(entry, [None] * entry.places[-1].stop, [], [], [], [], [], [], {})
+        link = _Link(entry, [None] * entry.places[-1].stop, [], [], [], [], [], [], [], {})
         for param, at in zip(params, entry.places, strict=True):
             if param.source is None:
                 link.defaults[at.start] = attributes.convert(signature.name, param, param.default)
@@ -183,6 +184,10 @@ class _Entry:
                     link.copied.append((mine, theirs, param.is_tensor))
         targets = [output.target or 0 for output in signature.outputs]
         link.targets.extend((number, places[target]) for number, target in enumerate(targets))
+        for output in signature.outputs:
+            if output.copies is not None and len(at := places[output.target or 0]) == 1:
+                theirs = places[source(signature.params[output.copies])].start - places[count].start
+                link.passed_on.append((at.start, theirs))
         for number, param in enumerate(self.params if self.order == 0 else ()):
             if param.is_tensor and param.data and number not in targets:
                 link.lacking.extend((place, param.name) for place in places[number])
@@ -207,6 +212,12 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
             values = [*flat, *results]
             ctx.save_for_backward(*[values[theirs] for _, theirs in link.saved])
             ctx.values = list(link.defaults)
+            ctx.passed_on = link.passed_on and [
+                (_OWN_ARGUMENTS + place, theirs)
+                for place, theirs in link.passed_on
+                if (x := flat[place]) is not None and (y := results[theirs]) is not None
+                if x.shape == y.shape and x.dtype == y.dtype
+            ]
             for mine, theirs, is_tensor in link.copied:
                 ctx.values[mine] = _stand_in(values[theirs]) if is_tensor else values[theirs]
         if len(results) > 1:
@@ -222,14 +233,17 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         entry, link, needed = ctx.entry, ctx.link, ctx.needs_input_grad
         if link is None:
             raise NotImplementedError(no_derivative(entry.root, entry.order))
-        flags, moves = link.routes.get(needed) or link.route(needed)
         for place, name in link.ignored:
             if incoming[place] is not None:
                 raise NotImplementedError(
                     f"{entry.root.name}: its backward entry takes no gradient for `{name}`."
                 )
         found: list[Any] = [None] * len(needed)
-        for like in incoming:
+        for place, theirs in ctx.passed_on:
+            if needed[place]:
+                found[place], needed = incoming[theirs], (*needed[:place], False, *needed[place + 1 :])
+        flags, moves = link.routes.get(needed) or link.route(needed)
+        for like in incoming if moves else ():
             if like is not None:
                 break
         else:

@@ -271,19 +271,21 @@ OPGEN_API void opgen_declare(const char* description, size_t size) {
 OPGEN_API const char* opgen_last_error() { return opgen::last_error.c_str(); }
 
 // Runs an op that autograd need not see, without the cost of a custom op.
-// `tensors` are its inputs and then its outputs.
-OPGEN_API bool opgen_call(const char* call,
-                          size_t size,
-                          paddle::Tensor* const* tensors,
-                          int inputs) {
+// `objects` are Python's, its inputs and then its outputs. Each holds a tensor
+// after its header.
+OPGEN_API bool opgen_call(
+    const char* call, int size, char* const* objects, int inputs, int header) {
+  const auto tensor = [=](size_t i) {
+    return reinterpret_cast<paddle::Tensor*>(objects[i] + header);
+  };
   return opgen::Attempt([&] {
-    opgen::Frame::State state({call, size}, 0, true);
+    opgen::Frame::State state(std::string_view(call, size), 0, true);
     state.inputs.reserve(inputs);
     for (int i = 0; i < inputs; ++i)
-      state.inputs.emplace_back(tensors[i]->impl());
+      state.inputs.emplace_back(tensor(i)->impl());
     opgen::Execute(state);
     for (size_t i = 0; i < state.outputs.size(); ++i)
-      tensors[inputs + i]->set_impl(state.outputs[i]);
+      tensor(inputs + i)->set_impl(state.outputs[i]);
   });
 }
 
