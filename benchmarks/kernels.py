@@ -30,14 +30,35 @@ CASES = {
     "short-rows": ((16384, 8), "float32", "dense"),
     "long-rows": ((2, 262144), "float32", "dense"),
     "transposed": ((256, 512), "float32", "transposed"),
+    "stepped": ((256, 512), "float32", "stepped"),
+    "first-axis": ((256, 512), "float32", "dense"),
+    "row-broadcast": ((256, 512), "float32", "dense"),
+    "column-broadcast": ((256, 512), "float32", "dense"),
 }
+
+
+def changes(case, peer, arguments):
+    """What a case changes in an op's typical arguments. None where the op has nothing of the kind."""
+    if case == "first-axis":
+        axis = arguments.get("axis")
+        if axis not in (-1, [-1]) or "y" in arguments:
+            return None
+        labels = {"label": np.zeros_like(arguments["input"][:1], "int64")} if "label" in arguments else {}
+        return {"axis": [0] if axis == [-1] else 0, **labels}
+    if case.endswith("broadcast"):
+        if not peer.broadcasts:
+            return None
+        y = arguments["y"]
+        return {"y": (y[0] if case == "row-broadcast" else y[:, :1]).copy()}
+    return {}
 
 
 def subject(name, loaded, case, with_compile):
     peer, (shape, dtype, layout) = PEERS[name], CASES[case]
-    arguments = map_arrays(
-        peer.arguments(shape, dtype, np.random.default_rng(0)), lambda x: laid_out(x, layout)
-    )
+    typical = peer.arguments(shape, dtype, np.random.default_rng(0))
+    if (changed := changes(case, peer, typical)) is None:
+        return None
+    arguments = map_arrays(typical | changed, lambda x: laid_out(x, layout))
     contenders = bench.our_contenders(loaded, name) | {"torch": bench.Contender("torch", peer.torch)}
     if peer.paddle:
         contenders["paddle built-in"] = bench.Contender("paddle", peer.paddle)
@@ -80,9 +101,8 @@ def main():
         threads = bench.set_threads(wanted, True)
         for case in options.cases:
             for name in options.ops:
-                for timing in bench.timings(
-                    subject(name, loaded, case, not options.no_compile), threads, options.seconds
-                ):
+                call = subject(name, loaded, case, not options.no_compile)
+                for timing in bench.timings(call, threads, options.seconds) if call else ():
                     print(bench_report.line(timing), flush=True)
                     found.append(timing)
     print(*table(found), *bench_report.summary(found), sep="\n")

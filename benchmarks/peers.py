@@ -72,6 +72,7 @@ class Peer(NamedTuple):
     constant: tuple[str, ...] = ()  # float inputs that get no gradient
     orders: int = 2  # of derivative
     random: bool = False  # with the typical arguments; no variant is
+    broadcasts: bool = False  # whether `y` may be a row or a column
 
     def arguments(
         self, shape: tuple[int, int], dtype: str, rng: np.random.Generator, variant: int = 0
@@ -243,8 +244,14 @@ def _integers(*names: str) -> Callable[[Draw], Arguments]:
 
 
 for _name in ("add", "subtract", "multiply", "maximum", "minimum"):
-    _add(_name, _xy, getattr(torch, _name), *_BROADCASTS, _integers("x", "y"))
-_add("divide", lambda t: {"x": t.normal(), "y": t.array(t.unit() + 1)}, torch.divide, *_BROADCASTS[1::2])
+    _add(_name, _xy, getattr(torch, _name), *_BROADCASTS, _integers("x", "y"), broadcasts=True)
+_add(
+    "divide",
+    lambda t: {"x": t.normal(), "y": t.array(t.unit() + 1)},
+    torch.divide,
+    *_BROADCASTS[1::2],
+    broadcasts=True,
+)
 _add(
     "pow",
     _x(y=2.0),
@@ -281,6 +288,7 @@ _add(
     torch.lerp,
     lambda t: {"weight": t.array(0.25)},
     lambda t: {"y": t.normal(t.columns), "weight": t.normal(t.rows, 1)},
+    broadcasts=True,
 )
 _add(
     "label_smooth",
@@ -745,6 +753,7 @@ _add(
     {"functor_list": ["elementwise_mul", "sigmoid"], "save_intermediate_out": True},
     lambda t: {"functor_list": ["tanh", "elementwise_add"], "y": t.normal(t.columns)},
     paddle=_paddle_fused_activation,
+    broadcasts=True,
 )
 _add(
     "gumbel_softmax",

@@ -102,6 +102,9 @@ OPGEN_HOST_DEVICE constexpr R Identity(Combine op) {
 template <typename... Members>
 struct Types {};
 
+template <typename S, typename... Others>
+constexpr bool kIsAmong = (std::is_same_v<S, Others> || ...);
+
 struct SlotInfo {
   Role role;
   Combine op;

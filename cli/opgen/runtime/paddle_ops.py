@@ -317,7 +317,9 @@ class CustomOp(Declaration):
             tensors = [x.contiguous() for x in tensors]
         outputs = sum(filter(None, counts[len(given) :]))
         addresses = struct.Struct(f"{len(tensors) + outputs}P")
-        route = _Route(name, text, counts[len(given) :], outputs, addresses, eager, tracked, recorded, in_place, direct)
+        route = _Route(
+            name, text, counts[len(given) :], outputs, addresses, eager, tracked, recorded, in_place, direct
+        )
         return route, tensors, lacking
 
     def _run(self, route: _Route, tensors: list[Any], lacking: list[Any]) -> list[Any]:

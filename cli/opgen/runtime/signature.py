@@ -31,7 +31,9 @@ class Out(NamedTuple):
     optional: bool = False
     size: tuple[int, int] | None = None  # a list's length: (the argument that gives it, or -1, and else this)
     target: int | None = None  # the argument that it overwrites or, for a gradient, that it belongs to
-    copies: int | None = None  # for a gradient: the argument that it equals, where their shape and dtype agree
+    copies: int | None = (
+        None  # for a gradient: the argument that it equals, where their shape and dtype agree
+    )
 
 
 class Signature(NamedTuple):

@@ -1,8 +1,10 @@
 """Times an op through its Python call, beside its peers, once their results agree."""
 
+import ctypes
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +60,9 @@ def set_threads(count: int | None, with_paddle: bool) -> int:
         import paddle
 
         paddle.base.core.set_num_threads(count)
+        # Else Paddle's threads spin for 200 ms, all through the turns of the others.
+        if (intel := Path(paddle.__file__).parent / "libs" / "libiomp5.so").exists():
+            ctypes.CDLL(str(intel)).kmp_set_blocktime(3)
     return count
 
 
@@ -137,7 +142,7 @@ def _timed(subject: Subject, backward: bool, threads: int, seconds: float) -> Ti
         else:
             left_out[name] = "its results differ"
     moved = sum(x.nbytes for x in (*_flat(list(subject.arguments.values())), *(wanted or ())))
-    best = timing.race({**calls, "": timing.copier(moved)}, seconds)
+    best = timing.race({**calls, "": timing.copier(moved)}, seconds, threads > 1)
     ours, peers = (
         {n: best[n] for n in calls if subject.contenders[n].ours == side} for side in (True, False)
     )

@@ -9,6 +9,8 @@ import numpy as np
 
 _BATCH_SECONDS = 0.002
 _LEAST_ROUNDS = 5
+_SLOW_SECONDS = 0.1
+_SPIN_SECONDS = 0.008
 
 
 def _batch(call: Callable[[], Any], count: int) -> float:
@@ -18,18 +20,22 @@ def _batch(call: Callable[[], Any], count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def race(calls: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, float]:
-    """The time of one call in each one's best batch. They take turns, so that noise falls on all alike."""
-    counts = {}
-    for name, call in calls.items():
-        call()
-        counts[name] = min(max(int(_BATCH_SECONDS / _batch(call, 1)), 1), 500)
-    best = dict.fromkeys(calls, math.inf)
+def race(calls: Mapping[str, Callable[[], Any]], seconds: float, rest: bool = False) -> dict[str, float]:
+    """The time of one call in each one's best batch. They take turns, so that noise falls on all alike.
+
+    With `rest`, each waits until the threads of the one before have stopped spinning.
+    """
+    best = {name: _batch(call, 1) for name, call in calls.items()}
     deadline, rounds = time.perf_counter() + seconds, 0
     while rounds < _LEAST_ROUNDS or time.perf_counter() < deadline:
         rounds += 1
         for name, call in calls.items():
-            best[name] = min(best[name], _batch(call, counts[name]))
+            # One that is far behind another has had its say after a round, or at once if it takes seconds.
+            if best[name] > (_SLOW_SECONDS if rounds > 1 else 20 * _SLOW_SECONDS) + 10 * min(best.values()):
+                continue
+            time.sleep(_SPIN_SECONDS * rest)
+            count = min(max(int(_BATCH_SECONDS / best[name]), 1), 500)
+            best[name] = min(best[name], _batch(call, count))
     return best
 
 

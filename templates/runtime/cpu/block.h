@@ -15,6 +15,9 @@ enum class Mode : int8_t {
   kOnce,    // reduced: each row to its final value
 };
 
+// What a slot that is not at hand reads, for rows up to this long.
+constexpr int64_t kZeroColumns = 1 << 18;
+
 // A slot within a block. The driver copies rows that are strided, or of another
 // dtype, to and from scratch memory, so loops never see them.
 struct Access {

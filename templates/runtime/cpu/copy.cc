@@ -98,7 +98,8 @@ void MoveSquares(const Rows& from,
 
 template <typename T>
 void Move(const Rows& from, const Rows& to, int64_t rows, int64_t columns) {
-  constexpr int N = Larger(sizeof(T) == 8 ? kLanes : 2 * kLanes, kSmallestSquare);
+  constexpr int N =
+      Larger(sizeof(T) == 8 ? kLanes : 2 * kLanes, kSmallestSquare);
   const bool square = rows >= kSmallestSquare && columns >= kSmallestSquare;
   if (square && from.row_step == sizeof(T) && to.column_step == sizeof(T) &&
       from.column_step != 0) {
@@ -106,6 +107,17 @@ void Move(const Rows& from, const Rows& to, int64_t rows, int64_t columns) {
   } else if (square && from.column_step == sizeof(T) &&
              to.row_step == sizeof(T)) {
     MoveSquares<T, N>(Turned(from), Turned(to), columns, rows);
+  } else if (from.column_step == 0 && columns <= N && rows > N &&
+             to.column_step == sizeof(T) &&
+             to.row_step == columns * to.column_step) {
+    // Each row gets a whole vector, whose excess the next rows overwrite.
+    for (int64_t r = 0; r < rows - N; ++r) {
+      T value;
+      std::memcpy(&value, From(from, r, 0).data, sizeof(T));
+      const Raw<T, N> lanes = value - Raw<T, N>{};
+      std::memcpy(From(to, r, 0).data, &lanes, sizeof(lanes));
+    }
+    Move<T>(From(from, rows - N, 0), From(to, rows - N, 0), N, columns);
   } else if (columns < 8 && rows > columns) {
     Move<T>(Turned(from), Turned(to), columns, rows);
   } else {

@@ -72,8 +72,8 @@ struct Position {
         mode == Mode::kSame) {
       T value;
       __builtin_memcpy(&value, row, sizeof(T));
-      const Raw<T, N> spread = value - Raw<T, N>{};
-      __builtin_memcpy(spare, &spread, sizeof(spread));
+      const Raw<T, N> lanes = value - Raw<T, N>{};
+      __builtin_memcpy(spare, &lanes, sizeof(lanes));
       from = spare;
     }
   }
@@ -121,6 +121,7 @@ struct Position {
   Mode mode;
   const Operand* table;
   Vec<R, N> part{}, other{};
+  Vec<R, N> spread{};  // the row's one element, in a usual block
   double earlier = 0;  // the sum of a long row's earlier parts
 };
 
@@ -248,12 +249,13 @@ struct Cursor<N, Types<Sink...>, Types<Source...>> : Position<Sink, N>...,
     return OPGEN_LIKELY(Of<One>().mode != Mode::kOff);
   }
 
-  template <typename One, typename V>
+  // `kAcross` is whether a reduction goes across the row, if that is known.
+  template <int kAcross = -1, typename One, typename V>
   OPGEN_INLINE void Store(One, V value) {
     using R = typename One::Register;
     auto& at = Of<One>();
     if constexpr (One::kRole == Role::kReduce) {
-      if (OPGEN_LIKELY(at.mode >= Mode::kAcross))
+      if (kAcross < 0 ? at.mode >= Mode::kAcross : kAcross)
         return at.Accumulate(
             span.Padded(Cast<R>(value), Identity<R>(One::kOp)));
       if (at.mode == Mode::kAlong) {
@@ -336,50 +338,127 @@ struct Cursor<N, Types<Sink...>, Types<Source...>> : Position<Sink, N>...,
   }
 };
 
+// A cursor for the usual block, in which the slots that the nest expects to be
+// per row are so, and all others are dense. It needs far fewer registers.
+template <typename At, typename PerRow>
+struct Usual;
+
+template <int N, typename... Sink, typename... Source, typename... PerRow>
+struct Usual<Cursor<N, Types<Sink...>, Types<Source...>>, Types<PerRow...>>
+    : Cursor<N, Types<Sink...>, Types<Source...>> {
+  using Base = Cursor<N, Types<Sink...>, Types<Source...>>;
+  using Base::Base;
+
+  // In a loop whose results are all per row, the lanes are rows.
+  static constexpr bool kOfRows =
+      ((Sink::kRole != Role::kReduce && kIsAmong<Sink, PerRow...>) && ...);
+  template <typename One>
+  static constexpr bool kIsPerRow = !kOfRows && kIsAmong<One, PerRow...>;
+  template <typename One>
+  static constexpr bool kIsAddressed =
+      One::kRole == Role::kIndex || One::kRole == Role::kTable;
+
+  static OPGEN_INLINE bool Suits(const Block& block) {
+    const auto reads = [&](auto slot) {
+      using One = decltype(slot);
+      const Mode mode = block.slots[One::kSlot].mode;
+      if (mode == Mode::kOff) return block.columns <= kZeroColumns;
+      return kIsAddressed<One> || (mode == Mode::kSame) == kIsPerRow<One>;
+    };
+    const auto writes = [&](auto slot) {
+      using One = decltype(slot);
+      const Mode mode = block.slots[One::kSlot].mode;
+      return One::kRole != Role::kReduce || mode == Mode::kOff ||
+             (mode >= Mode::kAcross) == kIsPerRow<One>;
+    };
+    return (reads(Source()) && ...) && (writes(Sink()) && ...);
+  }
+
+  OPGEN_INLINE void Spread() { (SpreadOf<Source>(), ...); }
+
+  template <typename One>
+  OPGEN_INLINE auto Load(One slot) {
+    auto& at = this->template Of<One>();
+    if constexpr (kIsAddressed<One>) {
+      return Base::Load(slot);
+    } else if constexpr (kIsPerRow<One>) {
+      return at.spread;
+    } else {
+      return Read<One>(at.row +
+                       this->column * sizeof(Bits<typename One::Storage>));
+    }
+  }
+
+  template <typename One, typename V>
+  OPGEN_INLINE void Store(One slot, V value) {
+    Base::template Store<kIsPerRow<One>>(slot, value);
+  }
+
+ private:
+  template <typename One>
+  OPGEN_INLINE auto Read(const char* from) {
+    using S = typename One::Storage;
+    return Widen<S, N>(Span<N>(N).template Read<Bits<S>>(from));
+  }
+
+  template <typename One>
+  OPGEN_INLINE void SpreadOf() {
+    auto& at = this->template Of<One>();
+    if constexpr (kIsPerRow<One> && !kIsAddressed<One>)
+      at.spread = Read<One>(at.from);
+  }
+};
+
 template <typename Nest, int kLoop, typename TheLoop>
 void RunLoop(const Block& block) {
   constexpr int N = kVectorBytes / TheLoop::kWidest;
   using At = Cursor<N, typename TheLoop::Sinks>;
-  constexpr int64_t kPart =
-      At::kHasParts ? 128 * N : std::numeric_limits<int64_t>::max();
+  using UsualAt = Usual<At, typename Nest::PerRow>;
+  constexpr int64_t kPart = At::kHasParts ? 128 * N : int64_t{1} << 62;
   alignas(
       kVectorBytes) char spare[Describe<Nest>::kInfo.slot_count][kVectorBytes];
   // A copy that no store can reach, so that its values stay in registers.
   Scalar scalars[Nest::kScalars + 1];
   __builtin_memcpy(scalars, block.scalars, sizeof(scalars));
-  At at(block, scalars);
+  UsualAt at(block, scalars);
   Drawn runs[kRuns];
   at.runs = runs;
-  // A second copy of the body spares whole vectors their masks. It costs
+  // A second copy of the body takes a usual block's whole vectors. It costs
   // compile time, and gains little for a long body.
-  constexpr bool kTailApart = Nest::kCost < (TheLoop::kWidest == 4 ? 100 : 60);
+  const bool usual = Nest::kCost < 100 && UsualAt::Suits(block);
   const int64_t columns = block.columns, whole = columns & -N;
-  const int64_t last = kTailApart ? whole : columns;
   const Span<N> tail(columns - whole);
   char* upcoming = block.upcoming;
   const int64_t upcoming_step = block.upcoming_step * N;
+  const auto prefetch = [&] {
+    if constexpr (Describe<Nest>::kInfo.loop_count > 1) {
+      __builtin_prefetch(upcoming, 0, 2);
+      upcoming = Advance(upcoming, upcoming_step);
+    }
+  };
   for (int64_t rows = block.rows; rows > 0; --rows) {
     at.StartRow(spare);
-    at.span = Span<N>(N);
+    if (usual) at.Spread();
     at.column = 0;
-    for (int64_t end = Smaller(last, kPart);;
-         end = Smaller(last, end + kPart)) {
-      for (; at.column < end; at.column += N) {
-        if (!kTailApart && !OPGEN_LIKELY(at.column != whole)) at.span = tail;
-        if constexpr (Describe<Nest>::kInfo.loop_count > 1) {
-          __builtin_prefetch(upcoming, 0, 2);
-          upcoming = Advance(upcoming, upcoming_step);
+    for (int64_t limit = kPart;; limit += kPart) {
+      at.span = Span<N>(N);
+      if (OPGEN_LIKELY(usual)) {
+        for (const int64_t end = Smaller(whole, limit); at.column < end;
+             at.column += N) {
+          prefetch();
+          Nest::Run(at, Pass<kLoop>());
         }
-        Nest::Run(at, Pass<kLoop>());
       }
-      if (!At::kHasParts || OPGEN_LIKELY(end == last)) break;
+      for (const int64_t end = Smaller(columns, limit); at.column < end;
+           at.column += N) {
+        if (!OPGEN_LIKELY(at.column != whole)) at.span = tail;
+        prefetch();
+        Nest::Run(static_cast<At&>(at), Pass<kLoop>());
+      }
+      if (!At::kHasParts || columns <= limit) break;
       at.EndPart();
     }
-    if (kTailApart && whole < columns) {
-      at.span = tail;
-      Nest::Run(at, Pass<kLoop>());
-    }
-    at.EndRow(last > kPart);
+    at.EndRow(columns > kPart);
   }
 }
 

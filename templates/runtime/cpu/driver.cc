@@ -77,7 +77,8 @@ void Group::RunStaged(int number, const Block& block, char* scratch) {
   }
   // A piece of many rows transposes best, but a row's only total needs it
   // whole.
-  const int64_t tallest = once ? 1 : block.rows > 8 ? 16 : block.rows > 4 ? 8 : block.rows > 1 ? 4 : 1;
+  int64_t tallest = 1;
+  while (!once && tallest < Smaller(block.rows, 16)) tallest *= 2;
   const int64_t columns = Smaller(block.columns, kStaged / tallest);
   const int64_t height =
       all_repeat ? block.rows

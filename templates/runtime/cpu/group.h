@@ -27,12 +27,8 @@ inline bool IsDense(const Operand& operand) {
 
 // A slot that is not at hand: it is not written, and reads as zeros.
 inline Access Missing(Role role) {
-  alignas(64) static const char kZeros[64] = {};
-  return {role == Role::kIndex ? nullptr : const_cast<char*>(kZeros),
-          0,
-          0,
-          Mode::kOff,
-          nullptr};
+  alignas(64) static char zeros[kZeroColumns * sizeof(double)];
+  return {role == Role::kIndex ? nullptr : zeros, 0, 0, Mode::kOff, nullptr};
 }
 
 class Group {
@@ -61,7 +57,7 @@ class Group {
   // A slot on the group's merged axes.
   struct View {
     bool used;
-    bool local;  // lives in a thread's scratch memory, one tile at a time
+    bool local;    // lives in a thread's scratch memory, one tile at a time
     bool fetched;  // a local copy of an input, made before each tile's steps
     Mode written;
     DType dtype;

@@ -10,7 +10,8 @@ constexpr int64_t kLargestTile = 1 << 18;  // fits the second-level cache
 constexpr int64_t kNarrowestTile = 256;
 constexpr int64_t kLongestChain = 256;  // of additions into one total in memory
 constexpr int64_t kShortRow = 8;        // which fills half a vector at most
-constexpr int64_t kShortTotal = 32;  // a row that costs less to turn than to sum
+constexpr int64_t kShortTotal =
+    32;  // a row that costs less to turn than to sum
 constexpr int64_t kUncachedBytes = 16 << 20;
 
 int64_t Ceil(int64_t a, int64_t b) { return a <= b ? 1 : (a + b - 1) / b; }
@@ -123,7 +124,8 @@ void Group::ChooseVectorAxis() {
       // Random bits cannot be copied into place, and are slow to draw apart.
       cost += operands_[s].shape.Count() * (role == Role::kIndex ? 16 : 1);
     }
-    for (int e = 0; e < rank_; ++e) chain *= e != d && whole_[e] ? extents_[e] : 1;
+    for (int e = 0; e < rank_; ++e)
+      chain *= e != d && whole_[e] ? extents_[e] : 1;
     const bool fits = extents_[d] >= 64 && chain <= 4 * kLongestChain;
     if (cost < least && (d == 0 || fits)) best = d, least = cost;
   }
@@ -170,9 +172,9 @@ void Group::Cut(int threads) {
   // Each task takes enough of the open axes to keep the partial totals small.
   int64_t reserved = 1;
   for (int d = 0; d < rank_; ++d) {
-    tile_[d] = whole_[d]     ? extents_[d]
+    tile_[d] = whole_[d]      ? extents_[d]
                : d == across_ ? Smaller(extents_[d], 64)
-                             : 1;
+                              : 1;
     task_[d] = open[d] ? Larger(tile_[d],
                                 Smaller(extents_[d], Larger(64 / reserved, 1)))
                        : tile_[d];
@@ -251,10 +253,10 @@ void Group::Place(int s) {
                       (parts == 1 || stored == slot.registers);
     view.written = once ? Mode::kOnce : rows ? Mode::kAcross : Mode::kAlong;
     // Totals in memory need to be dense, and of the registers' type.
-    const bool direct =
-        once ? stored == operand.dtype
-             : operand.dtype == slot.registers && IsDense(operand) &&
-                   (rows || view.steps[inner] == 1);
+    const bool direct = once ? stored == operand.dtype
+                             : operand.dtype == slot.registers &&
+                                   IsDense(operand) &&
+                                   (rows || view.steps[inner] == 1);
     if (!view.local && (parts > 1 || !direct))
       view.parts = parts, view.dtype = slot.registers;
   }

@@ -281,6 +281,8 @@ struct Span {
 #if defined(OPGEN_AVX512)
     if constexpr (std::is_same_v<R, float> && N == 16)
       return {_mm512_mask_mov_ps(rest.v, mask, x.v)};
+    if constexpr (std::is_same_v<R, double>)
+      return {_mm512_mask_mov_pd(rest.v, mask, x.v)};
 #endif
     if (OPGEN_LIKELY(count == N)) return x;
     Raw<MaskLane<N>, N> lane;

@@ -14,13 +14,14 @@ class PooledAllocation : public phi::Allocation {
   ~PooledAllocation() override { cpu::Release(ptr(), size()); }
 };
 
-// Paddle's own threads, where it is built with Intel's OpenMP. They spin between
-// its kernels, and would take the cores from another team. Linking with that
-// library is not safe, as it lacks some of what GCC calls.
+// Paddle's own threads, where it is built with Intel's OpenMP. They spin
+// between its kernels, and would take the cores from another team. Linking with
+// that library is not safe, as it lacks some of what GCC calls.
 struct IntelOpenMp {
   template <typename Function>
   Function* Find(const char* name) const {
-    return reinterpret_cast<Function*>(library ? dlsym(library, name) : nullptr);
+    return reinterpret_cast<Function*>(library ? dlsym(library, name)
+                                               : nullptr);
   }
   using Parallel = void(void (*)(void*), void*, unsigned, unsigned);
 
