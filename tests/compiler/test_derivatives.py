@@ -125,6 +125,23 @@ def test_a_static_program_refuses_the_gradient_of_an_output_that_is_left_out():
         static(x, 1).backward()
 
 
+def test_a_static_program_refuses_the_gradient_of_an_input_that_is_left_out():
+    op, y = make(**PARTIAL, target="paddle"), leaf("paddle", VALUES[1])
+
+    def total(x, y):
+        return (op(x, y)[0] + y).sum()
+
+    static = paddle.jit.to_static(total, full_graph=True)
+    result = static(leaf("paddle", VALUES[0]), y)
+    assert np.allclose(result.item(), (VALUES[0] * VALUES[1] + VALUES[1]).sum())
+    with raises("has no gradient for `y`"):
+        result.backward()
+    with raises("has no gradient for `y`"):
+        static(leaf("paddle", VALUES[0], False), y)
+    with paddle.no_grad():
+        assert static(leaf("paddle", VALUES[0], False), y).item() == result.item()
+
+
 def test_an_op_without_a_backward_raises(target):
     op = make("out = x * 2", dtypes=["float64"], target=target)
     with raises("does not have a gradient"):

@@ -279,7 +279,7 @@ class CustomOp(Declaration):
                 name = self.declare(counts)
                 self.runtime.register()
         lacking = []
-        for number in self.ungraded if eager else ():
+        for number in self.ungraded:
             if (items := given[number]) and not all(x.stop_gradient for x in items):
                 # An edge without a gradient would stop Paddle's backward pass short.
                 lacking += [
@@ -287,7 +287,7 @@ class CustomOp(Declaration):
                     for x in items
                     if self.inputs[number].data and not x.stop_gradient and _is_float(x)
                 ]
-                given[number] = [x.detach() for x in items]
+                given[number] = [x.detach() for x in items] if eager else items
         tensors, place = flatten(given), ""
         for number, param in enumerate(self.attrs):
             if param.type == "Place":
@@ -307,7 +307,13 @@ class CustomOp(Declaration):
                     for n, items in enumerate(given)
                 ]
             )
-        frozen = [number for number, x in enumerate(tensors) if x.stop_gradient] if eager and tracked else ()
+        frozen: list[Any] = [n for n, x in enumerate(tensors) if x.stop_gradient] if eager and tracked else []
+        if lacking and not eager:
+            # A program may never be differentiated, so its gradient op is the one to refuse, if it has one.
+            frozen, lacking = [no_gradient_for(signature, lacking[0][0])], []
+            graded = flatten([items for number, items in enumerate(given) if number not in self.ungraded])
+            if paddle.is_grad_enabled() and all(x.stop_gradient for x in graded):
+                raise NotImplementedError(f"{frozen[0]} Detach it, or build the program under `no_grad`.")
         dtypes = () if eager else [attributes.dtype_number(x.dtype) for x in tensors]
         text = "".join(
             map(encode, (name, IN_PLACE if direct else mode, place, frozen, dtypes, *attrs, *self.defaults))
@@ -322,7 +328,7 @@ class CustomOp(Declaration):
         )
         return route, tensors, lacking
 
-    def _run(self, route: _Route, tensors: list[Any], lacking: list[Any]) -> list[Any]:
+    def _run(self, route: _Route, tensors: list[Any], lacking: list[Any]) -> Any:
         flat = self.runtime.run(route, tensors)
         if lacking and paddle.is_grad_enabled():
             message = no_gradient_for(self.signature, lacking[0][0])

@@ -61,7 +61,7 @@ class PaddleRunner:
 
     def autograd(self, args: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
         """The backward entry's outputs, by way of `paddle.grad`. `gradients` has an item for each output."""
-        tensors = each(list(args), lambda x: to_paddle(np.ascontiguousarray(x).reshape(x.shape)))
+        tensors = each(list(args), to_paddle)
         targets = [tensors[output.target] for output in self.signatures[1].outputs]
         for x in flatten(targets):
             x.stop_gradient = False
@@ -105,8 +105,6 @@ class PaddleRunner:
             return drawn[-1]
 
         with patch.object(primitives, "uniform", recorded):
-            results = self.op.rule()(
-                *each(list(args), lambda x: to_paddle(np.ascontiguousarray(x).reshape(x.shape)))
-            )
+            results = self.op.rule()(*each(list(args), to_paddle))
         listed = list(results) if isinstance(results, tuple) else [results]
         return list(each(listed, from_paddle, paddle.Tensor)), list(map(from_paddle, drawn))

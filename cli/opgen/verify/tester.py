@@ -14,6 +14,7 @@ from opgen.graph.bounds import Bounded
 from opgen.graph.program import Program
 from opgen.graph.reference import Evaluation
 from opgen.runtime.meta import FLOATS, wide
+from opgen.runtime.signature import flatten
 from opgen.verify import differences
 from opgen.verify.cases import LARGE_SHAPES, SMALL_SHAPES, Case, Form, Search, Shape, filled
 from opgen.verify.runners import Runner, each
@@ -323,6 +324,12 @@ class Tester:
             if following(result.present)
         ):
             return False
+        if not all(x.flags.c_contiguous for x in flatten(args) if isinstance(x, np.ndarray)):
+            # Autograd saves what contiguous inputs give, whose sums go in another order.
+            args = each(args, lambda x: x.copy())
+            self.runner.seed(seed)
+            linked = self._linked(1, args, self.runner.run(0, args), weights)
+            following = Evaluation(following.program, linked, following.key)
         self.runner.seed(seed)
         _compare("", following, self.paddle.autograd(args, weights))
         return True

@@ -74,7 +74,8 @@ inline std::vector<Value> ParseAll(std::string_view text) {
   return values;
 }
 
-// What every call sends ahead of the op's own attributes.
+// What every call sends ahead of the op's own attributes. kUnwanted lists the
+// inputs that need no gradient, or has the message with which to refuse one.
 enum Header { kName, kMode, kPlace, kUnwanted, kDtypes, kAttributes };
 enum Mode { kPlain, kInPlace, kComposite };
 

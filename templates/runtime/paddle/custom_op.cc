@@ -60,6 +60,10 @@ void Execute(Frame::State& state) {  // NOLINT
   const Layout& layout = *state.layout;
   if (!layout.refusal.empty())
     PADDLE_THROW(errors::Unimplemented("%s", layout.refusal));
+  for (const Value& item : state.values.at(kUnwanted).items) {
+    if (state.order > 0 && !item.text.empty())
+      PADDLE_THROW(errors::Unimplemented("%s", item.text));
+  }
   const auto placed = std::find_if(state.inputs.begin(),
                                    state.inputs.end(),
                                    [](auto& x) { return x.initialized(); });
