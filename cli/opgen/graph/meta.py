@@ -414,7 +414,7 @@ def likely_per_row(shape: Node) -> bool:
         return all(likely_per_row(part) for part in shape.args if part.type == "ints")
     if shape.op == "reduced" or (shape.op == "with_item" and _is(shape.args[2], 1)):
         return not (_is(shape.args[1], (0,)) or _is(shape.args[1], 0)) or likely_per_row(shape.args[0])
-    return shape.op == "join" and likely_per_row(shape.args[1])
+    return shape.op in ("join", "reshaped") and likely_per_row(shape.args[1])
 
 
 def _broadcast(shapes: Sequence[Node]) -> Node:

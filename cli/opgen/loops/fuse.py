@@ -137,17 +137,16 @@ def fuse(
 def _postpone(sinks: list[Sink], work: dict[Sink, set[Node]], together: Callable[[Sink, Sink], bool]) -> None:
     """Moves sinks to later loops that can take them along, which saves passes."""
 
-    def company(sink: Sink) -> list[tuple[int, int]]:
-        return [
-            other.time
-            for other in sinks
-            if other is not sink and other.domain is sink.domain and work[other] & work[sink]
-            if together(other, sink)
-        ]
+    def company(sink: Sink) -> list[Sink]:
+        return [s for s in sinks if s is not sink and work[s] & work[sink] and together(s, sink)]
 
+    held = {sink.node for sink in sinks if sink.held}
+    last_per_row = max((sink.time for sink in sinks if meta.likely_per_row(sink.domain)), default=(0, 0))
     # A result waits for the last such loop, which also makes writing in place safe.
     for sink in (sink for sink in sinks if not sink.held):
-        sink.time = max([sink.time, *company(sink)])
+        sink.time = max([sink.time, *(other.time for other in company(sink) if other.domain is sink.domain)])
+        if meta.likely_per_row(sink.domain) and all(read.value in held for read in leaves(sink.value)):
+            sink.time = max(sink.time, last_per_row)
     readers: dict[Node, list[Sink]] = {}
     for sink in sinks:
         for read in leaves(sink.value):
@@ -155,10 +154,11 @@ def _postpone(sinks: list[Sink], work: dict[Sink, set[Node]], together: Callable
     for sink in sorted((sink for sink in sinks if sink.held), key=lambda sink: sink.time, reverse=True):
         phase, level = min((reader.time for reader in readers.get(sink.node, ())), default=sink.time)
         latest = max(sink.time, (phase, level - 1))
-        if sink.reduces:
-            sink.time = min((t for t in company(sink) if sink.time <= t <= latest), default=sink.time)
-        elif meta.likely_per_row(sink.domain):
+        times = [other.time for other in company(sink) if sink.time <= other.time <= latest]
+        if meta.likely_per_row(sink.domain):
             sink.time = latest
+        elif sink.reduces:
+            sink.time = min(times, default=sink.time)
 
 
 def _column_totals_last(loops: list[list[Sink]]) -> list[list[Sink]]:

@@ -187,7 +187,9 @@ class Scheduler:
         """Whether `arg` is computed once a row, say, and used for each element."""
         if is_stored(arg) or arg.shape is user.shape:
             return False
-        if meta.is_smaller(arg.shape, user.shape):
+        if meta.is_smaller(arg.shape, user.shape) or (
+            meta.likely_per_row(arg.shape) and not meta.likely_per_row(user.shape)
+        ):
             return self._work(arg, 4) >= 4
         if arg.shape.op in ("shape_of", "broadcast") or self._work(arg, 4) < 20:
             return False

@@ -424,14 +424,15 @@ void RunLoop(const Block& block) {
   Drawn runs[kRuns];
   at.runs = runs;
   // A second copy of the body takes a usual block's whole vectors. It costs
-  // compile time, and gains little for a long body.
-  const bool usual = Nest::kCost < 100 && UsualAt::Suits(block);
+  // compile time, and gains little for one long body.
+  constexpr bool kIsAlone = Describe<Nest>::kInfo.loop_count == 1;
+  const bool usual = (Nest::kCost < 100 || !kIsAlone) && UsualAt::Suits(block);
   const int64_t columns = block.columns, whole = columns & -N;
   const Span<N> tail(columns - whole);
   char* upcoming = block.upcoming;
   const int64_t upcoming_step = block.upcoming_step * N;
   const auto prefetch = [&] {
-    if constexpr (Describe<Nest>::kInfo.loop_count > 1) {
+    if constexpr (!kIsAlone) {
       __builtin_prefetch(upcoming, 0, 2);
       upcoming = Advance(upcoming, upcoming_step);
     }

@@ -258,6 +258,9 @@ OPGEN_INLINE Raw<Bits<Stored>, N> Narrow(Vec<R, N> value) {
 template <typename S, typename R, int N>
 OPGEN_INLINE Vec<RegisterOf<S>, N> RoundTo(Vec<R, N> x, int64_t dtype = 0) {
   if constexpr (Traits<S>::kDType == DType::kUndefined) {
+    if (OPGEN_LIKELY(static_cast<DType>(dtype) ==
+                     Traits<RegisterOf<S>>::kDType))
+      return Cast<RegisterOf<S>>(x);
     return Dispatch(static_cast<DType>(dtype), [x](auto stored) {
       return Cast<RegisterOf<S>>(RoundTo<decltype(stored)>(x));
     });
