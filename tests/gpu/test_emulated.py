@@ -47,13 +47,15 @@ def test_strategy_on_a_large_tensor(built, call):
 def test_the_emulator_catches_planted_faults():
     edits = [
         ("cell.h", "__syncthreads();  // every warp's total is written", ""),
-        ("cell.h", "if (i < count) *reinterpret_cast<S*>", "if (i <= count) *reinterpret_cast<S*>"),
+        ("row.h", "__syncthreads();  // every warp's total is written", ";"),
+        ("access.h", "if (i < count) *reinterpret_cast<S*>", "if (i <= count) *reinterpret_cast<S*>"),
     ]
     faulty = emulation.build_emulated([strategies.SPEC], ["affine", "totals"], edits)
-    one_warp, two_warps = (Call("totals", "float16", (9, n), [1]) for n in (256, 512))
-    outcomes = emulation.run(checks.strategy_calls, faulty, [one_warp, two_warps])
-    assert outcomes[str(one_warp)][0] is None
-    assert "Not equal" in outcomes[str(two_warps)][0]
+    for extents in ((255, 511), (256, 4096)):  # in tiles, and in rows
+        one_warp, several = (Call("totals", "float16", (9, n), [1]) for n in extents)
+        outcomes = emulation.run(checks.strategy_calls, faulty, [one_warp, several])
+        assert outcomes[str(one_warp)][0] is None
+        assert "Not equal" in outcomes[str(several)][0]
     with pytest.raises(emulation.Crash, match="heap-buffer-overflow"):
         emulation.run(checks.strategy_calls, faulty, [Call("affine", "float32", (7,), (7,))])
 

@@ -61,7 +61,9 @@ def assert_good_kernels(name, arch):
         assert ".local" not in kernel
         assert not re.search(r"\b(atom|red)\.|\b(div|rem)\.[su]64", kernel)
     if any("Input<" in text for path, text in files.items() if path.startswith("opgen/cores/")):
-        assert all(re.search(r"cp\.async\.cg\.shared\.global .*, 16;", kernel) for kernel in kernels)
+        for kernel in kernels:
+            in_rows = "RowsKernel" in kernel.partition("(")[0]
+            assert re.search(r"ld\.global\.v[24]\." if in_rows else r"cp\.async\.cg\..*, 16;", kernel)
     assert "st.global.v4.b32" in report
 
 

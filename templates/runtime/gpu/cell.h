@@ -1,27 +1,10 @@
-// A thread's part of a cell, and the moves between global memory, shared memory
+// A thread's part of a tile, and the moves between global memory, shared memory
 // and registers that are the same for every nest.
 #pragma once
 
-#include "opgen/runtime/gpu/plan.h"
-#include "opgen/runtime/gpu/primitives.h"
+#include "opgen/runtime/gpu/access.h"
 
 namespace opgen::gpu {
-
-OPGEN_INLINE uint32_t Divide(uint32_t n, const Divisor<uint32_t>& by) {
-  return (__umulhi(n, by.magic) + n) >> by.shift;
-}
-
-OPGEN_INLINE uint64_t Divide(uint64_t n, const Divisor<uint64_t>& by) {
-  return (__umul64hi(n, by.magic) + n) >> by.shift;
-}
-
-// Takes the lowest digit off a number.
-template <typename U>
-OPGEN_INLINE U TakeDigit(U* number, const Divisor<U>& base) {
-  const U whole = *number;
-  *number = Divide(whole, base);
-  return whole - *number * base.value;
-}
 
 // A vector within a tile. `count` of its lanes lie inside the tensors.
 struct Position {
@@ -116,21 +99,6 @@ OPGEN_OUT_OF_LINE Vec<R, N> ReadSharedAs(DType dtype, int start) {
   });
 }
 
-// Writes a pack that is shorter than a piece.
-template <typename S, int N>
-OPGEN_INLINE void WriteShort(char* to, const Pack<S, N>& pack) {
-  if constexpr (Pack<S, N>::kBytes == 8) {
-    *reinterpret_cast<uint2*>(to) = {pack.words[0], pack.words[1]};
-  } else {
-    static_assert(Pack<S, N>::kBytes == 4);
-    *reinterpret_cast<uint32_t*>(to) = pack.words[0];
-  }
-}
-
-OPGEN_INLINE uint4 PieceAt(const uint32_t* words) {
-  return {words[0], words[1], words[2], words[3]};
-}
-
 template <typename R, int N>
 OPGEN_INLINE void WriteShared(int start, Vec<R, N> x) {
   const Pack<R, N> pack = Narrow<R>(x);
@@ -141,35 +109,6 @@ OPGEN_INLINE void WriteShared(int start, Vec<R, N> x) {
       *reinterpret_cast<uint4*>(spot.Byte(4 * i)) = PieceAt(pack.words + i);
   } else {
     WriteShort(spot.Byte(0), pack);
-  }
-}
-
-template <typename S, int N>
-OPGEN_OUT_OF_LINE void WriteLanes(char* to,
-                                  int64_t stride,
-                                  int count,
-                                  Pack<S, N> pack) {
-  OPGEN_EACH_LANE(i) {
-    if (i < count) *reinterpret_cast<S*>(to + i * stride) = pack[i];
-  }
-}
-
-// A `wide` vector is whole, dense and aligned.
-template <typename S, typename R, int N>
-OPGEN_INLINE void WriteGlobal(
-    char* to, int64_t stride, int count, bool wide, Vec<R, N> x) {
-  const Pack<S, N> pack = Narrow<S>(x);
-  if (!wide) {
-    Pack<Bits<S>, N> bits;
-#pragma unroll
-    for (int i = 0; i < pack.kWords; ++i) bits.words[i] = pack.words[i];
-    WriteLanes(to, stride, count, bits);
-  } else if constexpr (Pack<S, N>::kBytes >= kPiece) {
-#pragma unroll
-    for (int i = 0; i < pack.kWords; i += 4)
-      StoreGlobal(to + 4 * i, PieceAt(pack.words + i));
-  } else {
-    WriteShort(to, pack);
   }
 }
 

@@ -17,6 +17,7 @@ struct MoveNest {
   using Max = MaxOf<4, Any<R>, Source>;
   using Min = MinOf<5, Any<R>, Source>;
   using Slots = Types<Source, Copied, Sum, Prod, Max, Min>;
+  using PerRow = Types<Sum, Prod, Max, Min>;
   using Loops = Types<Loop<Types<R>, Copied, Sum, Prod, Max, Min>>;
   static constexpr int kScalars = 2, kCost = 2;
   static constexpr int kFills = 0, kFilling = 1;
@@ -57,7 +58,7 @@ struct Lines {
 
 // One thread adds all that goes to an element, in order, so results repeat.
 template <typename T>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kTileThreads)
     AddLines(const __grid_constant__ Lines lines,
              T* to,
              const T* values,
@@ -104,8 +105,8 @@ void AddAt(Call* call,
     ++lines.owner_shift;
   cudaLaunchConfig_t config{};
   config.gridDim =
-      dim3(((lines.count << lines.owner_shift) - 1) / kMostThreads + 1);
-  config.blockDim = dim3(kMostThreads);
+      dim3(((lines.count << lines.owner_shift) - 1) / kTileThreads + 1);
+  config.blockDim = dim3(kTileThreads);
   config.stream = static_cast<cudaStream_t>(call->Stream());
   Check(cudaLaunchKernelEx(&config,
                            AddLines<T>,

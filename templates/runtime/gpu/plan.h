@@ -1,10 +1,12 @@
-// What passes between the planner, which is compiled once, and a nest's kernel.
+// What passes between the planner, which is compiled once, and a nest's
+// kernels.
 //
-// A launch cuts its index space into cells. A cell is a tile of the innermost
-// axis and one other, and belongs to a team of threads. On each trip, a thread
-// takes a vector of neighbouring elements. It first copies the inputs of
-// several trips to shared memory, so that many loads are in flight, and then
-// runs each step over them. What passes between steps stays there too.
+// A launch cuts its index space into cells, each for a team of threads. A
+// thread takes several vectors of neighbouring elements, and runs each step
+// over them. A nest has up to two kernels:
+//   rows.h   takes dense, aligned rows, and holds them in registers;
+//   tiles.h  takes any layout. A cell is a tile of the innermost axis and one
+//            other, and passes through shared memory.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -13,7 +15,10 @@
 
 namespace opgen::gpu {
 
-constexpr int kMostThreads = 256, kWarp = 32;
+constexpr int kWarp = 32, kTileThreads = 256;
+constexpr int kRowRank = 4;  // the axes that the row kernel can walk
+// The shared memory in which its warps pass a total on, with two turns.
+constexpr int kWarpTotals = 2 * kWarp * sizeof(int64_t);
 constexpr int kPiece = 16;  // the bytes of the widest access
 
 // Divides by multiplying (Granlund and Montgomery), for dividends whose top bit
@@ -26,7 +31,7 @@ struct Divisor {
 
 enum class Use : int8_t {
   kNone,    // an index, a table, or a slot that this launch leaves alone
-  kFetch,   // copied from global to shared memory
+  kFetch,   // read from global memory
   kValue,   // written element for element
   kTotal,   // reduced within each cell
   kAcross,  // summed over the cells that a team takes, element for element
@@ -39,7 +44,8 @@ struct View {
   int64_t lane_stride, row_stride, cell_strides[kMaxRank];
   // A table's axis. Sums across cells have such a stride for each team.
   int64_t table_stride, table_extent;
-  // Set where a vector is one wide piece, and a thread's lie evenly apart.
+  // Set where a vector is one wide piece, and a thread's lie evenly apart. For
+  // the row kernel, it leads to a team's next row.
   int64_t trip_stride;
   DType dtype;
   int32_t shared;      // where it starts in shared memory, or -1
@@ -71,22 +77,42 @@ struct Grid {
   bool fenced;  // a team must have fetched before any of its threads stores
 };
 
+// What the row kernel needs besides. Its cells are parts of one row.
+struct RowGrid {
+  Divisor<uint32_t> counts[kRowRank - 1];
+  uint32_t loops;  // a bit for each that runs; 0 for the tile kernel
+};
+
 template <int kSlots, int kScalars>
 struct Plan {
   Grid grid;
+  RowGrid rows;
   View views[kSlots];
   StepPlan steps[kSlots];
   Scalar scalars[kScalars + 1];
 };
 
-// A nest's kernel, and the parts of its parameter for the planner to fill in.
+// What a row kernel was compiled for.
+struct RowKernel {
+  const void* kernel = nullptr;  // null if the nest has none
+  int vectors = 0;               // for each thread
+  int most_threads = 0;
+  const bool* per_row = nullptr;  // for each slot
+};
+
+// A nest's kernels, and the parts of their parameter for the planner to fill
+// in.
 struct Launcher {
   const NestInfo& info;
   int lanes;
-  const void* kernel;
-  cudaError_t (*launch)(const cudaLaunchConfig_t& config, const void* plan);
+  const void* tile_kernel;
+  RowKernel row_kernel;
+  cudaError_t (*launch)(const cudaLaunchConfig_t& config,
+                        const void* kernel,
+                        const void* plan);
   const void* plan;
   Grid& grid;
+  RowGrid& rows;
   View* views;
   StepPlan* steps;
 };

@@ -1,43 +1,17 @@
 // Plans and launches a nest on a GPU.
 //
 // Steps share a launch if they reduce the same axes, and all that a team needs
-// of those axes fits in shared memory. Any other step has a launch of its own,
-// and may cut the axes that it reduces into parts, which CombineParts then
-// joins. Nothing is added atomically, so results repeat.
+// of those axes fits in its registers or shared memory. Any other step has a
+// launch of its own, and may cut the axes that it reduces into parts, which
+// CombineParts then joins. Nothing is added atomically, so results repeat.
 #include <algorithm>
-#include <vector>
 
-#include "opgen/runtime/gpu/memory.h"
-#include "opgen/runtime/gpu/plan.h"
+#include "opgen/runtime/gpu/launch.h"
 
 namespace opgen::gpu {
 namespace {
 
-// Shared memory for a block. The first leaves room for several blocks on a
-// multiprocessor and needs no leave; the second, for two.
-constexpr int64_t kUsualShared = 48 << 10, kFusedShared = 100 << 10;
-constexpr int kDepth = 8;  // trips whose loads are in flight together
-constexpr int64_t kEnoughBlocks = 1024;                // to fill a large GPU
-constexpr int64_t kFewestTrips = 8, kMostTrips = 256;  // of a part of a total
 constexpr int64_t kLongestChain = 256;  // of cells in one sum across them
-constexpr int kLine = 8;                // vectors in a cache line
-
-// A set of axes; bit 0 is the innermost.
-using Axes = unsigned;
-
-int64_t Ceil(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-int CeilLog2(int64_t n) { return n <= 1 ? 0 : 64 - __builtin_clzll(n - 1); }
-
-int64_t PowerOfTwoFrom(int64_t n) { return int64_t{1} << CeilLog2(n); }
-
-template <typename U>
-Divisor<U> DivisorOf(U value) {
-  using Wide = std::conditional_t<sizeof(U) == 4, uint64_t, __uint128_t>;
-  const int shift = CeilLog2(value);
-  const Wide excess = (Wide{1} << shift) - value;
-  return {value, U(excess ? (excess << 8 * sizeof(U)) / value + 1 : 1), shift};
-}
 
 Axes Differing(const Extents& a, const Extents& b) {
   Axes axes = 0;
@@ -49,101 +23,12 @@ Axes ReducedBy(const Operand& sink) {
   return Differing(sink.shape, sink.domain);
 }
 
-int64_t Attribute(cudaDeviceAttr attribute) {
-  int device = 0, value = 0;
-  Check(cudaGetDevice(&device), "find the current device");
-  Check(cudaDeviceGetAttribute(&value, attribute, device),
-        "describe the device");
-  return value;
-}
-
 void GiveMemory(Call* call, Operand* operand) {
   operand->data = static_cast<char*>(
       call->Scratch(operand->shape.Count() * SizeOf(operand->dtype)));
 }
 
-// One launch: some sinks of the steps from `first` to `end`.
-class Launch {
- public:
-  static constexpr Axes kAllSinks = ~Axes{0};
-
-  // `only` picks the sinks that reduce just those axes.
-  Launch(Call* call,
-         const Launcher& launcher,
-         Binder* arguments,
-         int first,
-         int end,
-         Axes only = kAllSinks)
-      : call_(call),
-        launcher_(launcher),
-        info_(launcher.info),
-        operands_(arguments->operands),
-        steps_(arguments->steps),
-        grid_(launcher.grid),
-        views_(launcher.views),
-        first_(first),
-        end_(end),
-        only_(only),
-        slots_(info_.slot_count) {}
-
-  // Runs these sinks, unless they cannot share a launch.
-  bool TryToRun();
-
- private:
-  struct SlotPlan {
-    bool written, read;
-    bool in_shared;
-    Use use;
-    int64_t strides[kMaxRank];  // in elements, along the merged axes
-  };
-
-  bool Survey(bool keeps);
-  bool ChooseWholeAxes();
-  void MergeAxes();
-  bool CutToFuse();
-  void Cut();
-  void Tile(int64_t width, int64_t height, int64_t trips);
-  int64_t LayOutShared();
-  void FillGrid();
-  void FillView(int s, int64_t teams);
-  void Start();
-
-  bool IsWhole(int axis) const { return whole_ >> source_[axis] & 1; }
-  bool IsUsed(int s) const { return slots_[s].written || slots_[s].read; }
-  // Whether neighbouring lanes go into different totals.
-  bool InColumns() const { return whole_ != 0 && !IsWhole(0); }
-  int64_t Vectors() const { return Ceil(extents_[0], launcher_.lanes); }
-  int64_t AllVectors() const {
-    return space_.Count() / extents_[0] * Vectors();
-  }
-  // A small tensor is spread over more threads.
-  int64_t UsualTrips() const {
-    const int64_t trips = AllVectors() / (kMostThreads * kEnoughBlocks) + 1;
-    return Smaller(PowerOfTwoFrom(trips), kDepth);
-  }
-
-  Call* call_;
-  const Launcher& launcher_;
-  const NestInfo& info_;
-  Operand* operands_;
-  const Step* steps_;
-  Grid& grid_;
-  View* views_;
-  const int first_, end_;
-  const Axes only_;
-  std::vector<SlotPlan> slots_;
-
-  Extents space_;
-  Axes axes_ = 0;   // those of the space that are longer than 1
-  Axes whole_ = 0;  // those that totals reduce, or that some step lacks
-  bool fused_ = false;
-  int rank_ = 0;
-  int source_[kMaxRank];
-  int64_t extents_[kMaxRank];
-  int64_t width_ = 0, height_ = 0, team_ = 0, threads_ = kMostThreads;
-  int64_t shared_bytes_ = 0;
-  std::vector<std::pair<int, Operand>> parts_;
-};
+}  // namespace
 
 // Finds the index space, and the slots that are written and read in it.
 bool Launch::Survey(bool keeps) {
@@ -254,111 +139,18 @@ void Launch::MergeAxes() {
   }
 }
 
-// Gives a tile a team that covers it in about that many trips.
-void Launch::Tile(int64_t width, int64_t height, int64_t trips) {
-  width_ = width, height_ = height;
-  const int64_t least =
-      InColumns() ? width : Smaller(PowerOfTwoFrom(width), kLine);
-  team_ =
-      std::clamp(PowerOfTwoFrom(Ceil(width * height, trips)), least, threads_);
-  grid_.trips = Ceil(width * height, team_);
-  grid_.depth = fused_ ? grid_.trips : Smaller(grid_.trips, kDepth);
-  shared_bytes_ = LayOutShared();
-}
-
-int64_t Launch::LayOutShared() {
-  int64_t total = 0;
+// Whether one thread writes, in place, an input that all of its team reads.
+bool Launch::OverwritesSharedInput() const {
   for (int s = 0; s < info_.slot_count; ++s) {
-    const SlotPlan& slot = slots_[s];
-    View& view = views_[s];
-    view = {};
-    view.shared = view.writer = -1;
-    view.same = slot.strides[0] == 0;
-    if (!slot.in_shared) continue;
-    const DType dtype =
-        slot.written ? info_.slots[s].registers : operands_[s].dtype;
-    const int64_t bytes =
-        threads_ * SizeOf(dtype) * (view.same ? 1 : launcher_.lanes);
-    const bool constant = (height_ == 1 || slot.strides[1] == 0) &&
-                          (view.same || team_ % width_ == 0);
-    view.shared = total;
-    view.trip_bytes = constant ? 0 : bytes;
-    total += constant ? bytes : bytes * grid_.depth;
-  }
-  return total;
-}
-
-// Looks for a tile that spans the whole axes and fits in shared memory.
-bool Launch::CutToFuse() {
-  for (int axis = 2; axis < rank_; ++axis) {
-    if (IsWhole(axis)) return false;
-  }
-  const int64_t height = IsWhole(1) ? extents_[1] : 1;
-  int64_t width =
-      InColumns() ? Smaller(PowerOfTwoFrom(Vectors()), kWarp) : Vectors();
-  if (whole_ != 0 && (InColumns() ? 1 : width) * height > kFusedShared)
-    return false;
-  for (int64_t trips = UsualTrips();;) {
-    if (whole_ != 0) {
-      Tile(width, height, trips);
-    } else {
-      const int64_t vectors = threads_ * trips,
-                    across = Smaller(width, vectors);
-      Tile(across, Smaller(extents_[1], vectors / across), trips);
-    }
-    if (shared_bytes_ <= kUsualShared) return true;
-    const int64_t limit = Smaller(
-        kFusedShared, Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
-    // Every cell costs a thread some setting up, so a smaller block is better
-    // than fewer trips.
-    if (shared_bytes_ <= limit && team_ < threads_) {
-      threads_ /= 2;
-      shared_bytes_ = LayOutShared();
-      return true;
-    }
-    if (trips > 1) {
-      trips /= 2;
-    } else if (InColumns() && width > kLine) {
-      width /= 2;
-    } else if (shared_bytes_ <= limit) {
-      return true;
-    } else if (InColumns() && width > 2) {
-      width /= 2;
-    } else {
-      return false;
+    const Operand& sink = operands_[s];
+    if (!slots_[s].written || sink.internal || sink.domain == space_) continue;
+    for (int other = 0; other < info_.slot_count; ++other) {
+      if (slots_[other].read && !slots_[other].written &&
+          operands_[other].data == sink.data)
+        return true;
     }
   }
-}
-
-// Cuts a lone step's space, along the axes that it reduces too.
-void Launch::Cut() {
-  for (;; threads_ /= 2) {
-    int64_t trips = UsualTrips();
-    if (whole_ != 0) {
-      trips = std::clamp(Ceil(AllVectors(), threads_ * kEnoughBlocks / 2),
-                         kFewestTrips,
-                         kMostTrips);
-    }
-    const int64_t vectors = threads_ * trips;
-    // Equal parts balance the blocks, and whole warps' worth stay aligned.
-    const auto part = [](int64_t extent, int64_t most, int64_t unit) {
-      return extent <= most
-                 ? extent
-                 : Ceil(Ceil(extent, Ceil(extent, most)), unit) * unit;
-    };
-    const int64_t width = InColumns()
-                              ? Smaller(PowerOfTwoFrom(Vectors()), kWarp)
-                              : part(Vectors(), vectors, kWarp);
-    const bool spans =
-        (whole_ == 0 || IsWhole(1)) && (InColumns() || width == Vectors());
-    Tile(
-        width, spans ? part(extents_[1], vectors / width, 1) : 1, UsualTrips());
-    while (shared_bytes_ > kUsualShared && grid_.depth > 1) {
-      grid_.depth /= 2;
-      shared_bytes_ = LayOutShared();
-    }
-    if (shared_bytes_ <= kUsualShared || threads_ == kWarp) return;
-  }
+  return false;
 }
 
 void Launch::FillGrid() {
@@ -376,18 +168,15 @@ void Launch::FillGrid() {
   grid_.team_shift = CeilLog2(team_);
   grid_.peers = (team_ - 1) & (InColumns() ? -width_ : -1);
   grid_.step_count = end_ - first_;
-  grid_.sums_across = grid_.fenced = false;
+  grid_.sums_across = false;
   for (int step = first_; step < end_; ++step) {
     launcher_.steps[step - first_] = {static_cast<int16_t>(steps_[step].loop),
                                       !(*steps_[step].domain == space_)};
   }
   for (int s = 0; s < info_.slot_count; ++s) {
-    const Operand& operand = operands_[s];
     grid_.sums_across |= slots_[s].use == Use::kAcross;
-    // Such an output may overwrite an input that all of the team reads.
-    grid_.fenced |=
-        slots_[s].written && !operand.internal && !(operand.domain == space_);
   }
+  grid_.fenced = OverwritesSharedInput();
 }
 
 // Gives a slot its global memory, and its strides there.
@@ -450,20 +239,22 @@ void Launch::FillView(int s, int64_t teams) {
   const int piece = Smaller(view.size * launcher_.lanes, kPiece);
   view.wide = slot.strides[0] == 1 && address_bits % piece == 0;
   view.streamed = operand.shape == space_;
-  if (view.wide && view.size * launcher_.lanes == kPiece &&
-      view.trip_bytes != 0) {
+  if (InRows()) {
+    if (view.streamed && rank_ == 2) view.trip_stride = teams * view.row_stride;
+  } else if (view.wide && view.size * launcher_.lanes == kPiece &&
+             view.trip_bytes != 0) {
     view.trip_stride = height_ == 1          ? team_ * kPiece
                        : team_ % width_ == 0 ? team_ / width_ * view.row_stride
                                              : 0;
   }
 }
 
-void Launch::Start() {
+void Launch::Start(const void* kernel) {
   FillGrid();
   if (shared_bytes_ > kUsualShared) {
     // Always the same amount, since other threads may launch this kernel too.
     Check(cudaFuncSetAttribute(
-              launcher_.kernel,
+              kernel,
               cudaFuncAttributeMaxDynamicSharedMemorySize,
               Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
           "reserve shared memory");
@@ -474,7 +265,7 @@ void Launch::Start() {
     // Each team leaves a part, so have just the blocks that run at once.
     int each = 0;
     Check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-              &each, launcher_.kernel, threads_, shared_bytes_),
+              &each, kernel, threads_, shared_bytes_),
           "size a launch");
     const int64_t wave =
         Larger(each, 1) * Attribute(cudaDevAttrMultiProcessorCount);
@@ -485,11 +276,11 @@ void Launch::Start() {
     if (IsUsed(s)) FillView(s, blocks * teams);
   }
   cudaLaunchConfig_t config{};
-  config.gridDim.x = blocks, config.gridDim.y = config.gridDim.z = 1;
-  config.blockDim.x = threads_, config.blockDim.y = config.blockDim.z = 1;
+  config.gridDim = dim3(blocks);
+  config.blockDim = InRows() ? dim3(team_, teams) : dim3(threads_);
   config.dynamicSmemBytes = shared_bytes_;
   config.stream = static_cast<cudaStream_t>(call_->Stream());
-  Check(launcher_.launch(config, launcher_.plan), "launch a kernel");
+  Check(launcher_.launch(config, kernel, launcher_.plan), "launch a kernel");
   for (const auto& [s, partial] : parts_)
     CombineParts(call_, info_.slots[s].op, partial, operands_[s]);
 }
@@ -499,14 +290,21 @@ bool Launch::TryToRun() {
   for (const bool keeps : {true, false}) {
     if (!Survey(keeps)) return false;
     MergeAxes();
+    if (keeps && CutIntoRows()) {
+      Start(launcher_.row_kernel.kernel);
+      return true;
+    }
     if (!fused_) Cut();
     if (!fused_ || CutToFuse()) {
-      Start();
+      launcher_.rows.loops = 0;
+      Start(launcher_.tile_kernel);
       return true;
     }
   }
   return false;
 }
+
+namespace {
 
 // Runs a step once for each set of axes that its sinks reduce. Those that
 // reduce none come last, as they may overwrite an input.

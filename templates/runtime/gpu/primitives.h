@@ -18,6 +18,8 @@ OPGEN_INLINE R Combined(R a, R b) {
     return Wrapping<R>(a) + Wrapping<R>(b);
   } else if constexpr (kOp == Combine::kProd) {
     return Wrapping<R>(a) * Wrapping<R>(b);
+  } else if constexpr (std::is_same_v<R, float>) {
+    return Extreme<kOp == Combine::kMax>(a, b);
   } else {
     return (a != a) | (kOp == Combine::kMax ? a > b : a < b) ? a : b;
   }
@@ -192,21 +194,30 @@ OPGEN_INLINE Vec<R, N> GatedDivide(Vec<R, N> gradient, Vec<R, N> divisor) {
   return Where(gradient != zero, gradient / divisor, zero);
 }
 
+// The random words of whole blocks.
+template <int N>
+OPGEN_INLINE Vec<uint32_t, N> BlockWords(uint64_t seed,
+                                         uint64_t offset,
+                                         uint64_t first) {
+  Vec<uint32_t, N> words;
+  PhiloxBlock block;
+  OPGEN_EACH_LANE(i) {
+    if (i % 4 == 0) block = Philox(seed, offset, first / 4 + i / 4);
+    words.v[i] = block.words[i % 4];
+  }
+  return words;
+}
+
 // The random words of the elements first, first + step and so on.
 template <int N>
 OPGEN_OUT_OF_LINE Vec<uint32_t, N> RandomWords(uint64_t seed,
                                                uint64_t offset,
                                                uint64_t first,
                                                int64_t step) {
+  if (N % 4 == 0 && step == 1 && first % 4 == 0)
+    return BlockWords<N>(seed, offset, first);
   Vec<uint32_t, N> words{};
   PhiloxBlock block;
-  if (N % 4 == 0 && step == 1 && first % 4 == 0) {
-    OPGEN_EACH_LANE(i) {
-      if (i % 4 == 0) block = Philox(seed, offset, first / 4 + i / 4);
-      words.v[i] = block.words[i % 4];
-    }
-    return words;
-  }
   // Words are shifted in, since indexing by a variable would need a stack.
 #pragma unroll 1
   for (int lane = 0; lane < N; ++lane, first += step) {
@@ -221,13 +232,15 @@ OPGEN_OUT_OF_LINE Vec<uint32_t, N> RandomWords(uint64_t seed,
   return words;
 }
 
-template <typename R, int N>
+// With `kWholeBlocks`, the step is 1 and `first` starts a block.
+template <typename R, int N, bool kWholeBlocks = false>
 OPGEN_INLINE Vec<R, N> Draw(uint64_t seed,
                             uint64_t offset,
                             uint64_t first,
                             int64_t step) {
   Vec<R, N> x;
-  const auto high = RandomWords<N>(seed, offset, first, step);
+  const auto high = kWholeBlocks ? BlockWords<N>(seed, offset, first)
+                                 : RandomWords<N>(seed, offset, first, step);
   if constexpr (sizeof(R) == 4) {
     // As UnitFloat, by way of a number in [1, 2), which needs no conversion.
     OPGEN_EACH_LANE(i) {

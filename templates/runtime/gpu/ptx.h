@@ -45,10 +45,48 @@ OPGEN_INLINE void AwaitCopies() {
 #endif
 }
 
+// Loads 4, 8 or 16 aligned bytes, here and not where they are first used.
+template <int kBytes>
+OPGEN_INLINE void LoadGlobal(uint32_t* to, const char* from) {
+  if constexpr (kBytes == 16) {
+    asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "l"(from));
+  } else if constexpr (kBytes == 8) {
+    asm volatile("ld.global.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(to[0]), "=r"(to[1])
+                 : "l"(from));
+  } else {
+    static_assert(kBytes == 4);
+    asm volatile("ld.global.b32 %0, [%1];" : "=r"(to[0]) : "l"(from));
+  }
+}
+
+// Starts bringing memory into the second-level cache.
+OPGEN_INLINE void Prefetch(const char* from) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(from));
+}
+
 OPGEN_INLINE void StoreGlobal(char* to, uint4 x) {
   asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};"
                :
                : "l"(to), "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w));
+}
+
+// The larger or the smaller, and NaN where either is.
+template <bool kLarger>
+OPGEN_INLINE float Extreme(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  float result;
+  if constexpr (kLarger) {
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  } else {
+    asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  }
+  return result;
+#else
+  return (a != a) | (kLarger ? a > b : a < b) ? a : b;
+#endif
 }
 
 OPGEN_INLINE float FromHalf(uint16_t bits) {

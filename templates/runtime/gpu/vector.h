@@ -89,17 +89,22 @@ OPGEN_INLINE Bits<S> Encode(R value) {
   }
 }
 
+template <typename S>
+OPGEN_INLINE Bits<S> LaneOf(const uint32_t* words, int lane) {
+  if constexpr (sizeof(S) == 8) {
+    return words[2 * lane] | uint64_t{words[2 * lane + 1]} << 32;
+  } else {
+    return words[lane * sizeof(S) / 4] >> lane * sizeof(S) % 4 * 8;
+  }
+}
+
 // N elements as memory holds them.
 template <typename S, int N>
 struct Pack {
   static constexpr int kBytes = N * sizeof(S), kWords = (kBytes + 3) / 4;
 
   OPGEN_INLINE Bits<S> operator[](int lane) const {
-    if constexpr (sizeof(S) == 8) {
-      return words[2 * lane] | uint64_t{words[2 * lane + 1]} << 32;
-    } else {
-      return words[lane * sizeof(S) / 4] >> lane * sizeof(S) % 4 * 8;
-    }
+    return LaneOf<S>(words, lane);
   }
 
   uint32_t words[kWords];
@@ -143,6 +148,8 @@ OPGEN_OUT_OF_LINE R RoundAs(DType dtype, From x) {
 // The value that storing as S and loading again would give.
 template <typename S, typename R, int N>
 OPGEN_INLINE Vec<RegisterOf<S>, N> RoundTo(Vec<R, N> x, int64_t dtype = 0) {
+  if (kIsAny<S> && static_cast<DType>(dtype) == Traits<RegisterOf<S>>::kDType)
+    return Cast<RegisterOf<S>>(x);
   Vec<RegisterOf<S>, N> y;
   OPGEN_EACH_LANE(i) {
     if constexpr (kIsAny<S>) {

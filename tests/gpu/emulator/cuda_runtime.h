@@ -22,8 +22,8 @@ struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 struct dim3 {
-  dim3(unsigned x = 1) : x(x) {}  // NOLINT
-  unsigned x, y = 1, z = 1;
+  dim3(unsigned x = 1, unsigned y = 1) : x(x), y(y) {}  // NOLINT
+  unsigned x, y, z = 1;
 };
 
 enum cudaError_t {

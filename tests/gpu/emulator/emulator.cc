@@ -60,6 +60,7 @@ struct Fiber {
 Fiber fibers[kMostThreads];
 alignas(16) void* stacks[kMostThreads][kStackWords];
 void* scheduler;
+unsigned running, threads;  // in the block
 void (*body)(const void*);
 const void* body_closure;
 bool backwards = false;
@@ -74,14 +75,14 @@ std::string launches;
 }
 
 void Suspend(State state) {
-  Fiber& fiber = fibers[threadIdx.x];
+  Fiber& fiber = fibers[running];
   fiber.state = state;
   SwitchStacks(&fiber.stack_pointer, scheduler);
 }
 
 void FiberMain() {
   body(body_closure);
-  if (!fibers[threadIdx.x].copies.empty()) Fault("a copy was never awaited");
+  if (!fibers[running].copies.empty()) Fault("a copy was never awaited");
   Suspend(State::kDone);
 }
 
@@ -91,7 +92,8 @@ State RunWarp(unsigned first) {
   for (;;) {
     for (unsigned n = 0; n < kWarp; ++n) {
       const unsigned lane = backwards ? kWarp - 1 - n : n;
-      threadIdx.x = first + lane;
+      running = first + lane;
+      threadIdx = {running % blockDim.x, running / blockDim.x};
       SwitchStacks(&scheduler, warp[lane].stack_pointer);
     }
     for (unsigned lane = 0; lane < kWarp; ++lane) {
@@ -106,14 +108,14 @@ State RunWarp(unsigned first) {
 void RunBlock(size_t shared_bytes) {
   shared_memory = static_cast<char*>(std::malloc(shared_bytes));
   std::memset(shared_memory, 0xff, shared_bytes);
-  for (unsigned thread = 0; thread < blockDim.x; ++thread) {
+  for (unsigned thread = 0; thread < threads; ++thread) {
     // As SwitchStacks leaves it: six registers, then where to go on.
     void** top = stacks[thread] + kStackWords - 8 - thread % 64 * 8;
     top[5] = top[7] = nullptr;
     top[6] = reinterpret_cast<void*>(FiberMain);
     fibers[thread].stack_pointer = top;
   }
-  const unsigned warps = blockDim.x / kWarp;
+  const unsigned warps = threads / kWarp;
   for (unsigned done = 0; done == 0;) {
     for (unsigned n = 0; n < warps; ++n)
       done += RunWarp((backwards ? warps - 1 - n : n) * kWarp) == State::kDone;
@@ -123,14 +125,17 @@ void RunBlock(size_t shared_bytes) {
 }
 
 // Notes a launch's strategy, so that tests can tell which ones they reach.
-void Record(const opgen::gpu::Grid& grid, size_t shared_bytes) {
-  const int team = 1 << grid.team_shift;
+void Record(const opgen::gpu::Plan<1, 0>& plan, size_t shared_bytes) {
+  const opgen::gpu::Grid& grid = plan.grid;
+  const bool rows = plan.rows.loops != 0;
+  const int team = rows ? blockDim.x : 1 << grid.team_shift;
   char line[256];
   std::snprintf(line,
                 sizeof(line),
-                "steps=%d team=%d peers=%d trips=%d depth=%d across=%d "
+                "rows=%d steps=%d team=%d peers=%d trips=%d depth=%d across=%d "
                 "rank=%d threads=%u blocks=%u shared=%zu device=%d "
                 "wide=%d narrow=%d\n",
+                rows,
                 grid.step_count,
                 team,
                 grid.peers,
@@ -138,7 +143,7 @@ void Record(const opgen::gpu::Grid& grid, size_t shared_bytes) {
                 grid.depth,
                 grid.sums_across,
                 grid.rank,
-                blockDim.x,
+                threads,
                 gridDim.x,
                 shared_bytes,
                 current_device,
@@ -155,10 +160,11 @@ cudaError_t Launch(const cudaLaunchConfig_t& config,
                    void (*run)(const void*),
                    const void* closure) {
   gridDim = config.gridDim, blockDim = config.blockDim;
+  threads = blockDim.x * blockDim.y;
   const auto limit = shared_limits.try_emplace(kernel, kUsualShared).first;
-  if (gridDim.x == 0 || gridDim.x > INT32_MAX || blockDim.x == 0 ||
-      blockDim.x > opgen::gpu::kMostThreads || blockDim.x % kWarp != 0 ||
-      gridDim.y * gridDim.z * blockDim.y * blockDim.z != 1 ||
+  if (gridDim.x == 0 || gridDim.x > INT32_MAX || threads == 0 ||
+      threads > kMostThreads || threads % kWarp != 0 ||
+      gridDim.y * gridDim.z * blockDim.z != 1 ||
       config.dynamicSmemBytes > limit->second) {
     return cudaErrorInvalidConfiguration;
   }
@@ -170,14 +176,14 @@ cudaError_t Launch(const cudaLaunchConfig_t& config,
     RunBlock(config.dynamicSmemBytes);
   }
   if (plan)
-    Record(*static_cast<const opgen::gpu::Grid*>(plan),
+    Record(*static_cast<const opgen::gpu::Plan<1, 0>*>(plan),
            config.dynamicSmemBytes);
   return cudaSuccess;
 }
 
 uint64_t Shuffle(unsigned mask, uint64_t bits, int distance) {
   if (mask != ~0u) Fault("only whole warps can shuffle here");
-  Fiber& fiber = fibers[threadIdx.x];
+  Fiber& fiber = fibers[running];
   fiber.offered = bits, fiber.distance = distance;
   Suspend(State::kAtShuffle);
   return fiber.received;
@@ -191,11 +197,11 @@ void StartCopy(char* to, const char* from, int bytes) {
   Copy copy{to, {}, bytes};
   std::memcpy(copy.bytes, from, bytes);
   std::memset(to, 0xff, bytes);
-  fibers[threadIdx.x].copies.push_back(copy);
+  fibers[running].copies.push_back(copy);
 }
 
 void AwaitCopies() {
-  std::vector<Copy>& copies = fibers[threadIdx.x].copies;
+  std::vector<Copy>& copies = fibers[running].copies;
   for (const Copy& copy : copies) std::memcpy(copy.to, copy.bytes, copy.count);
   copies.clear();
 }

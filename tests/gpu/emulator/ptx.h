@@ -17,6 +17,24 @@ void StartCopy(char* to, const char* from) {
 
 using emulator::AwaitCopies;
 
+template <int kBytes>
+void LoadGlobal(uint32_t* to, const char* from) {
+  struct alignas(kBytes) Unit {
+    char bytes[kBytes];
+  };
+  const Unit unit = *reinterpret_cast<const Unit*>(from);
+  std::memcpy(to, &unit, kBytes);
+}
+
+template <bool kLarger>
+float Extreme(float a, float b) {
+  return a != a || (kLarger ? a > b : a < b) ? a : b;
+}
+
+inline void Prefetch(const char* from) {
+  *static_cast<const volatile char*>(from);
+}
+
 inline void StoreGlobal(char* to, uint4 x) {
   *reinterpret_cast<uint4*>(to) = x;
 }
