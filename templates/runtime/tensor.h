@@ -42,8 +42,7 @@ class OPGEN_API Call {
   virtual void SetOutputCount(int index, int64_t count) = 0;
   // Device memory that lasts until the call's work is done.
   virtual void* Scratch(size_t bytes) = 0;
-  // How many threads to use for work that could keep `useful` of them busy.
-  virtual int Threads(int64_t /*useful*/) { return 1; }
+  virtual int Threads() { return 1; }
   // Runs `work` on a team of at most that many threads, and waits for it.
   using Work = void (*)(void* data, int own, int team);
   virtual void RunOnThreads(int threads, Work work, void* data);

@@ -90,11 +90,11 @@ def test_kernels_in_paddle_run_on_its_own_threads():
         f"""
         import os, paddle, opgen
         ops = opgen.load({str(SPECS)!r}, "paddle", ops=["add"])
-        x = paddle.ones([2048, 2048])
+        x = paddle.ones([1024, 1024])
         paddle.base.core.set_num_threads(2)
         count = lambda: len(os.listdir("/proc/self/task"))
         before = count()
-        assert ops.add(x, x).sum() == 8 << 20
+        assert ops.add(x, x).sum() == 2 << 20
         assert count() > before
         before = count()
         x @ x

@@ -305,8 +305,9 @@ void Group::Run() {
   if (count_ == 0) return RunEmpty();
   const int64_t wanted =
       Smaller(count_, int64_t{1} << 40) * info_.cost / kWorkPerThread;
-  int threads =
-      wanted > 1 && MayUseThreads() ? Larger(call_->Threads(wanted), 1) : 1;
+  int threads = wanted > 1 && MayUseThreads()
+                    ? Smaller(wanted, Larger(call_->Threads(), 1))
+                    : 1;
   Plan(threads);
   int64_t tasks = 1;
   for (int d = 0; d < rank_; ++d) tasks *= tasks_[d];

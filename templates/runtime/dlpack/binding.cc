@@ -420,9 +420,7 @@ void Frame::SetOutputCount(int index, int64_t count) {
     results.places[later] += count;
 }
 
-int Frame::Threads(int64_t useful) {
-  return Smaller(useful, omp_get_max_threads());
-}
+int Frame::Threads() { return omp_get_max_threads(); }
 
 #if defined(OPGEN_GPU)
 void* Frame::Stream() {

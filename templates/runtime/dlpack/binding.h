@@ -51,7 +51,7 @@ class OPGEN_API Frame final : public Call {
                 int64_t item) override;
   void SetOutputCount(int index, int64_t count) override;
   void* Scratch(size_t bytes) override;
-  int Threads(int64_t useful) override;
+  int Threads() override;
   void* Stream() override;
 
  private:

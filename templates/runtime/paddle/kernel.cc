@@ -110,13 +110,8 @@ void* PhiCallBase::Scratch(size_t bytes) {
   return data;
 }
 
-// Most of Paddle's kernels run on one thread, and leave their results in its
-// cache. Fetching them from there pays only for much more work than usual.
-int PhiCallBase::Threads(int64_t useful) {
-  constexpr int64_t kPriceOfFetching = 16;
-  return Smaller(
-      useful / kPriceOfFetching,
-      Intel().library ? Intel().max_threads() : omp_get_max_threads());
+int PhiCallBase::Threads() {
+  return Intel().library ? Intel().max_threads() : omp_get_max_threads();
 }
 
 void PhiCallBase::RunOnThreads(int threads, Work work, void* data) {
