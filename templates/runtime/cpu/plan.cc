@@ -10,8 +10,7 @@ constexpr int64_t kLargestTile = 1 << 18;  // fits the second-level cache
 constexpr int64_t kNarrowestTile = 256;
 constexpr int64_t kLongestChain = 256;  // of additions into one total in memory
 constexpr int64_t kShortRow = 8;        // which fills half a vector at most
-constexpr int64_t kShortTotal =
-    32;  // a row that costs less to turn than to sum
+constexpr int64_t kShortTotal = 32;     // cheaper to turn than to sum across
 constexpr int64_t kUncachedBytes = 16 << 20;
 
 int64_t Ceil(int64_t a, int64_t b) { return a <= b ? 1 : (a + b - 1) / b; }
@@ -105,12 +104,10 @@ void Group::MergeAxes() {
 // Puts first the axis that vectors should run along: the one that needs the
 // fewest copies, unless that is a short row with a total.
 void Group::ChooseVectorAxis() {
-  const bool short_totals = [&] {
-    bool found = whole_[0];
-    for (int s = 0; s < info_.slot_count; ++s)
-      found |= views_[s].used && Writes(s) && Reduces(s, 0);
-    return found && extents_[0] < kShortTotal;
-  }();
+  bool totals = whole_[0];
+  for (int s = 0; s < info_.slot_count; ++s)
+    totals |= views_[s].used && Writes(s) && Reduces(s, 0);
+  const bool short_totals = totals && extents_[0] < kShortTotal;
   int best = 0;
   int64_t least = INT64_MAX;
   for (int d = 0; d < rank_; ++d) {
